@@ -1,0 +1,26 @@
+/* Small things that C lacks. */
+#pragma once
+
+#include <stdatomic.h>
+#include <stdint.h>
+
+#define BASE_COUNT(array) (sizeof(array) / sizeof((array)[0]))
+#define BASE_CACHE_LINE 64
+
+static inline uint64_t base_min(uint64_t a, uint64_t b)
+{
+    return a < b ? a : b;
+}
+
+static inline uint64_t base_max(uint64_t a, uint64_t b)
+{
+    return a > b ? a : b;
+}
+
+/* Raises *word to at least `value`. */
+static inline void base_raise(_Atomic uint64_t *word, uint64_t value)
+{
+    uint64_t seen = atomic_load(word);
+    while (seen < value && !atomic_compare_exchange_weak(word, &seen, value))
+        ;
+}

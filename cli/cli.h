@@ -1,0 +1,37 @@
+/* What the subcommands share. */
+#pragma once
+
+#include <stdio.h>
+
+#include "base/buffer.h"
+#include "tierce.h"
+
+enum {
+    CLI_DONE,
+    CLI_NOT_FOUND,
+    CLI_USAGE,
+    CLI_UNAVAILABLE
+};
+
+struct cli_command {
+    const char *name;
+    const char *summary;               /* one line */
+    const char *help;                  /* from "Usage:" on */
+    int (*run)(int argc, char **argv); /* argv[0] is the name; main has answered --help */
+};
+
+/* Prints tierce_last_error, if the status is a failure, and returns the exit status for it. */
+int cli_exit_status(tierce_status status);
+
+/* Prints the complaint and where to find help, and returns CLI_USAGE. */
+__attribute__((format(printf, 1, 2))) int cli_usage(const char *format, ...);
+
+/* Lines as people save them: without a BOM, a line ending or blank lines. Starts as {file}. */
+struct cli_lines {
+    FILE *file;
+    size_t number; /* of the last line read */
+    struct base_buffer line;
+};
+
+/* TIERCE_NOT_FOUND at the end, and TIERCE_TOO_LARGE for a line over `max_size`. */
+tierce_status cli_lines_next(struct cli_lines *lines, size_t max_size);

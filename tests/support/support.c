@@ -1,0 +1,80 @@
+#include "tests/support/support.h"
+
+#include <ftw.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+enum {
+    MAX_DIRECTORIES = 256,
+    PATH_SIZE = 64
+};
+
+static char root[] = "/tmp/tierce-test-XXXXXX";
+static _Atomic uint64_t *frozen_ms;
+
+Suite *support_suite(const char *name, TCase **tests)
+{
+    Suite *suite = suite_create(name);
+    *tests = tcase_create(name);
+    tcase_set_timeout(*tests, 90);
+    suite_add_tcase(suite, *tests);
+    return suite;
+}
+
+const char *support_directory(void)
+{
+    static char paths[MAX_DIRECTORIES][PATH_SIZE];
+    static atomic_uint count;
+    char *path = paths[count++ % MAX_DIRECTORIES];
+    snprintf(path, PATH_SIZE, "%s/XXXXXX", root);
+    ck_assert_ptr_nonnull(mkdtemp(path));
+    return path;
+}
+
+static int frozen_clock(clockid_t clock, struct timespec *now)
+{
+    (void)clock;
+    *now = base_timespec(*frozen_ms);
+    return 0;
+}
+
+void support_freeze_clock(void)
+{
+    frozen_ms =
+        mmap(NULL, sizeof *frozen_ms, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    ck_assert_ptr_ne(frozen_ms, MAP_FAILED);
+    *frozen_ms = base_real_ms();
+    base_clock_source = frozen_clock;
+}
+
+void support_advance_ms(uint64_t ms)
+{
+    *frozen_ms += ms;
+}
+
+bool support_pause(uint64_t deadline_ms)
+{
+    usleep(1000);
+    return base_real_ms() < deadline_ms;
+}
+
+static int remove_one(const char *path, const struct stat *status, int type, struct FTW *walk)
+{
+    (void)status, (void)type, (void)walk;
+    return remove(path);
+}
+
+int main(void)
+{
+    if (!mkdtemp(root))
+        return EXIT_FAILURE;
+    SRunner *runner = srunner_create(test_suite());
+    srunner_run_all(runner, CK_ENV);
+    int failed = srunner_ntests_failed(runner);
+    srunner_free(runner);
+    nftw(root, remove_one, 16, FTW_DEPTH | FTW_PHYS);
+    return failed ? EXIT_FAILURE : EXIT_SUCCESS;
+}

@@ -1,0 +1,31 @@
+/* What every test program shares. Each defines test_suite; main is here. */
+#pragma once
+
+#include <check.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "base/clock.h"
+#include "tierce.h"
+
+Suite *test_suite(void);
+
+/* A suite of one case, with a time limit that allows for sanitizers on a busy machine. */
+Suite *support_suite(const char *name, TCase **tests);
+
+/* A new empty directory, removed when the test program ends. The text lasts as long. */
+const char *support_directory(void);
+
+/* Stops the cache's clock, here and in children forked later. Call it before opening anything. */
+void support_freeze_clock(void);
+void support_advance_ms(uint64_t ms);
+
+#define assert_ok(call) ck_assert_msg((call) == TIERCE_OK, "%s: %s", #call, tierce_last_error())
+
+/* Polls until the condition holds, and fails after twenty seconds. */
+#define assert_eventually(condition)                                                               \
+    for (uint64_t deadline_ms_ = base_real_ms() + 20000; !(condition);)                            \
+    ck_assert_msg(support_pause(deadline_ms_), "never true: %s", #condition)
+
+/* Sleeps a millisecond. False once the deadline has passed. */
+bool support_pause(uint64_t deadline_ms);
