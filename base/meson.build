@@ -1,10 +1,15 @@
 base_lib = static_library('base',
   'buffer.c',
   'clock.c',
+  'event.c',
   'gate.c',
   'hash.c',
+  'json_check.c',
+  'json_walk.c',
   'log.c',
   'status.c',
+  'template.c',
+  'text.c',
   include_directories: includes, dependencies: [threads, cjson, xxhash])
 base_dep = declare_dependency(link_with: base_lib, include_directories: includes,
   dependencies: [threads, cjson, xxhash])

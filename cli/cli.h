@@ -35,3 +35,17 @@ struct cli_lines {
 
 /* TIERCE_NOT_FOUND at the end, and TIERCE_TOO_LARGE for a line over `max_size`. */
 tierce_status cli_lines_next(struct cli_lines *lines, size_t max_size);
+
+/* Complains of the option that getopt_long has just refused, and returns CLI_USAGE. main has
+ * silenced getopt's own messages. Start the option string with ':' to tell a missing value apart.
+ */
+int cli_bad_option(int option, char **argv);
+
+/* The subcommand that is running, for messages. NULL until main has found it. */
+extern const char *cli_command_name;
+
+/* Each is defined in the file of its name, and listed in main.c. */
+extern const struct cli_command cli_get_command, cli_put_command, cli_invalidate_command,
+    cli_publish_command, cli_broker_command, cli_keygen_command, cli_bridge_command,
+    cli_status_command, cli_watch_command, cli_stats_command, cli_explain_command,
+    cli_check_command, cli_replay_command;

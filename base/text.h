@@ -1,0 +1,16 @@
+/* UTF-8, and the quantities that people write with units. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+#define BASE_BOM "\xEF\xBB\xBF"
+
+/* The size of the byte order mark that the text starts with, or zero. */
+size_t base_bom_size(const char *text, size_t size);
+
+/* The size of the valid character at `at`, which is before `end`, or zero. */
+size_t base_utf8_size(const char *at, const char *end);
+
+/* Whether it is UTF-8 without control characters. */
+bool base_is_printable(const char *text, size_t size);
