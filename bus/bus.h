@@ -37,13 +37,16 @@ tierce_status bus_open(const struct base_bus_config *config, struct bus **out);
 void bus_close(struct bus *bus);
 
 /* Sends the messages, in order, and waits until all are acknowledged. *last gets the last one's
- * position. */
+ * position. Some arrive twice if the connection drops meanwhile. */
 tierce_status bus_send(struct bus *bus, const struct bus_message *messages, size_t count,
                        uint64_t timeout_ms, struct bus_position *last);
 
 /* Waits until every host with a lease has applied all that the broker has acknowledged, or can no
  * longer serve what that covers. Names those that did not confirm, on success or on timeout. */
 tierce_status bus_confirm(struct bus *bus, uint64_t timeout_ms, struct base_buffer *unconfirmed);
+
+/* The broker's status: itself, its log and its hosts. */
+tierce_status bus_status(struct bus *bus, uint64_t timeout_ms, struct base_buffer *json);
 
 /* ---- The link. One thread. ---- */
 
@@ -96,6 +99,9 @@ void bus_link_set_staleness(struct bus_link *link, uint64_t least_ms, uint64_t g
 /* Does what is due, waits up to `timeout_ms` for traffic or for `wake_fd` (unless -1) to be
  * readable, and handles a bounded amount of what came. True if wake_fd is readable. */
 bool bus_link_step(struct bus_link *link, int wake_fd, uint64_t timeout_ms);
+
+/* Why the broker is unreachable, for a message. */
+const char *bus_link_trouble(const struct bus_link *link);
 
 /* With `leave`, tells the broker that the host gives up its lease. Waits briefly at most. */
 void bus_link_close(struct bus_link *link, bool leave);

@@ -1,0 +1,55 @@
+/* What both ends need of ZeroMQ: endpoints, and socket calls that never block. A socket belongs to
+ * one thread at a time. */
+#pragma once
+
+#include <zmq.h>
+
+#include "bus/wire.h"
+
+enum {
+    BUS_HOST_SIZE = 256,
+
+    /* libzmq cuts off a peer that sends a larger part. It is well over the limit on an event, so
+     * that a publisher who overshoots that is told. */
+    BUS_MAX_PART_SIZE = 8 << 20
+};
+
+struct bus_address {
+    char host[BUS_HOST_SIZE]; /* without brackets */
+    unsigned port;
+    const char *path; /* for ipc://, and NULL otherwise; points into the endpoint */
+};
+
+/* "HOST:PORT" or "[IPV6]:PORT". */
+bool bus_parse_address(const char *text, struct bus_address *address);
+
+/* "tcp://" and an address, or "ipc://" and a path. */
+tierce_status bus_parse_endpoint(const char *endpoint, struct bus_address *address);
+
+/* A socket for that endpoint that drops what is unsent when it closes, or NULL. */
+void *bus_socket_open(void *context, int type, const char *endpoint);
+void bus_socket_set(void *socket, int option, int value);
+
+/* Closes a socket and its monitor. Either may be NULL. */
+void bus_socket_close(void *socket, void *monitor);
+
+/* A socket on which those ZMQ_EVENTs of `socket` arrive, or NULL. */
+void *bus_monitor_open(void *context, void *socket, int events);
+
+/* The next event, with its value, or zero. */
+int bus_monitor_next(void *monitor, int *value);
+
+/* Takes the next part, if one is waiting, into an initialised message. */
+bool bus_receive_part(void *socket, zmq_msg_t *part);
+
+/* Takes the next message, if one is waiting, and returns how many parts it had. Those beyond
+ * `capacity` are dropped. */
+size_t bus_receive_parts(void *socket, zmq_msg_t *parts, size_t capacity);
+
+bool bus_send_part(void *socket, const void *data, size_t size, bool more);
+
+/* Closes the part, whether or not it could be sent. */
+bool bus_send_last_part(void *socket, zmq_msg_t *part);
+
+/* Initialises `part` with the encoded frame. False without memory. */
+bool bus_frame_to_part(const struct bus_frame *frame, zmq_msg_t *part);
