@@ -1,9 +1,12 @@
 #include "base/buffer.h"
 
+#include <errno.h>
+#include <fcntl.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 char *base_buffer_extend(struct base_buffer *buffer, size_t size)
 {
@@ -47,6 +50,29 @@ bool base_buffer_printf(struct base_buffer *buffer, const char *format, ...)
     vsnprintf(added, size + 1, format, args);
     va_end(args);
     return true;
+}
+
+int base_buffer_read(struct base_buffer *buffer, int fd, size_t limit)
+{
+    char piece[16384];
+    for (ssize_t size = 1; size > 0 && buffer->size <= limit;) {
+        size = TEMP_FAILURE_RETRY(read(fd, piece, sizeof piece));
+        if (size < 0)
+            return errno;
+        if (!base_buffer_append(buffer, piece, (size_t)size))
+            return ENOMEM;
+    }
+    return 0;
+}
+
+int base_buffer_read_file(struct base_buffer *buffer, const char *path, size_t limit)
+{
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return errno;
+    int error = base_buffer_read(buffer, fd, limit);
+    close(fd);
+    return error;
 }
 
 void base_buffer_reset(struct base_buffer *buffer)

@@ -16,6 +16,11 @@ bool base_buffer_append(struct base_buffer *buffer, const void *data, size_t siz
 __attribute__((format(printf, 2, 3))) bool base_buffer_printf(struct base_buffer *buffer,
                                                               const char *format, ...);
 
+/* Appends all that is left to read, but stops soon after the buffer passes `limit` bytes. Returns
+ * zero or an errno. */
+int base_buffer_read(struct base_buffer *buffer, int fd, size_t limit);
+int base_buffer_read_file(struct base_buffer *buffer, const char *path, size_t limit);
+
 /* Empties it and forgets a failure, but keeps the memory. */
 void base_buffer_reset(struct base_buffer *buffer);
 void base_buffer_free(struct base_buffer *buffer);

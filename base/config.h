@@ -46,7 +46,7 @@ struct base_cache_config {
     enum base_policy policy;
     enum base_scope scope;
     enum base_priority priority;
-    bool l2;
+    bool l2; /* false where there is no L2 */
     enum base_l2_policy l2_policy;
 
     uint64_t ttl_ms, idle_ttl_ms, l1_ttl_ms, not_found_ttl_ms;
