@@ -1,6 +1,6 @@
 /* L1: a bounded map from bytes to bytes in this process's memory. Reads take no lock. It knows
- * nothing of the journal: its owner judges entries through the callbacks here, which run under a
- * lock of L1's and must not call back into it. */
+ * nothing of the journal: its owner judges entries through the callbacks here, which may run under
+ * a lock of L1's and must not call back into it. lane.h describes the inside. */
 #pragma once
 
 #include <stdatomic.h>
@@ -16,7 +16,8 @@ struct l1_item {
     const void *key, *data; /* a stored item's data is NUL-terminated if it can be lent */
     size_t key_size, size;
     uint64_t born_ms, expires_ms; /* at most BASE_NEVER */
-    /* The owner's own words, which it may update in place. Most entries have none. */
+    /* The owner's own words, which it may update in place. Most entries have none. An update of
+     * these, of the stamp or of the expiry is lost if the entry is being moved just then. */
     _Atomic uint64_t *extra;
     size_t extra_count;
     uint8_t stamp; /* the owner's too; l1_hit passes over an entry with another stamp */

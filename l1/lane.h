@@ -1,0 +1,192 @@
+/* The inside of a cache.
+ *
+ * Every node belongs to a lane: a lock, a heap, a policy's queues and a share of the limits. A
+ * cache has one lane, and so one exact order, until two puts collide. Then, if its policy allows,
+ * it opens more. A thread keeps to one lane for a turn of puts and then moves on, so threads seldom
+ * share a lane's cache lines, and every lane sees a fair sample of the keys.
+ *
+ * Lock order: lanes by number, a key's bucket, the arena. A thread may wait for a lock inside a
+ * read, so none waits for readers while it holds a lock or is reading. */
+#pragma once
+
+#include "l1/epoch.h"
+#include "l1/heap.h"
+#include "l1/policy.h"
+#include "l1/table.h"
+
+enum {
+    L1_MAX_LANES = 16,
+    L1_MAX_SPARED = 256, /* entries that one eviction may pass over */
+    L1_TURN = 128        /* puts */
+};
+
+#define L1_NO_LIMIT (INT64_C(1) << 62)
+
+/* Removed nodes, linked by `next`. */
+struct l1_chain {
+    l1_ref first, last;
+    uint64_t bytes;
+};
+
+struct l1_lane {
+    _Alignas(BASE_CACHE_LINE) l1_lock lock; /* Guards the rest; other lanes peek at the sizes. */
+    uint8_t number;
+    bool evicted_in_turn;
+    struct l1 *l1;
+    _Atomic int64_t entries, bytes;
+    int64_t entry_quota, byte_quota;
+    int64_t turn_left;
+    uint64_t turn_bytes;
+
+    struct l1_queue queues[L1_QUEUES];
+    union l1_policy_state state;
+
+    /* Removed nodes pass through all three: not yet given an epoch, waiting for it, and unseen. */
+    struct l1_chain fresh, waiting, ripe;
+    uint64_t waiting_epoch;
+    uint64_t cleared_bytes; /* to free before the last clear's nodes are all gone */
+
+    uint64_t evicted[L1_CAUSES];
+    struct l1_heap heap;
+};
+
+struct l1 {
+    /* Written only under every lane's lock. */
+    struct l1_index index;
+    const struct l1_policy *policy;
+    bool orders_hits;                        /* the policy has `touch` */
+    unsigned number;                         /* in the process */
+    _Atomic unsigned lane_count, open_lanes; /* that exist, and that take new keys */
+    _Atomic int64_t max_entries, max_bytes;
+    uint64_t cleared_epoch, hits_before;
+    struct l1_lane *lanes[L1_MAX_LANES];
+    struct l1_ghosts ghosts;
+
+    /* The part of the limits that is in no lane's quota. Negative after they are lowered. */
+    _Alignas(BASE_CACHE_LINE) _Atomic int64_t spare_entries, spare_bytes;
+    _Atomic int64_t building_bytes; /* of large bodies not yet stored */
+    atomic_bool crowded;            /* two puts have collided */
+};
+
+/* ---- lane.c: with no lock held ---- */
+
+/* Adds a lane, locked, under the lock of every other. False for lack of memory. */
+bool l1_lane_add(struct l1 *l1);
+void l1_lane_destroy(struct l1_lane *lane);
+void l1_lock_all(struct l1 *l1);
+void l1_unlock_all(struct l1 *l1);
+uint64_t l1_count_entries(struct l1 *l1);
+struct l1_lane *l1_fullest_lane(struct l1 *l1);
+
+/* Evicts up to `count` from a lane, and hands back all its unused quota. Returns the number. */
+size_t l1_lane_shed(struct l1_lane *lane, size_t count, enum l1_cause cause);
+
+/* ---- lane.c: under the lane's lock ---- */
+
+/* Gives the lane quota for this much more, as far as the cache has any to spare. */
+void l1_lane_draw(struct l1_lane *lane, int64_t entries, int64_t bytes);
+/* Hands back the quota that it does not use, but for some bytes if `keep_some`. */
+void l1_lane_refund(struct l1_lane *lane, bool keep_some);
+
+/* Removes the policy's victim. `for_new_key` if it makes room for one. */
+void l1_lane_evict(struct l1_lane *lane, enum l1_cause cause, bool for_new_key);
+/* Removes a node from the index, and forgets it. */
+void l1_lane_remove(struct l1_lane *lane, l1_ref ref, uint64_t hash, enum l1_cause cause);
+/* Removes a node that has left the index. */
+void l1_lane_forget(struct l1_lane *lane, l1_ref ref);
+/* Gives `ref` the place of a node that has left the index. */
+void l1_lane_succeed(struct l1_lane *lane, l1_ref old, l1_ref ref);
+/* Forgets every node at once. */
+void l1_lane_clear(struct l1_lane *lane, enum l1_cause cause);
+
+/* Frees removed nodes that no reader can see: about `bytes` of them, if there are as many. */
+void l1_lane_reclaim(struct l1_lane *lane, uint64_t bytes);
+/* Empties one sparse page, if the heap needs it. */
+bool l1_lane_compact(struct l1_lane *lane);
+
+/* ---- read.c: inside a read ---- */
+
+/* Tells a policy that orders its hits of one. False if its lane is busy. */
+bool l1_reorder(struct l1 *l1, struct l1_node *node);
+
+/* ---- upkeep.c: with no lock held, and outside a read ---- */
+
+/* Ends a lane's turn of puts. */
+void l1_end_turn(struct l1_lane *lane, struct l1_local *local);
+/* One step of the work that needs every lane's lock. False for lack of memory. */
+bool l1_refit(struct l1 *l1, uint64_t puts);
+
+/* What an entry counts for against max_bytes. */
+static inline int64_t l1_charge(const struct l1 *l1, struct l1_sizes sizes)
+{
+    return (int64_t)(sizes.slot + sizes.slot / 64 + sizes.body + L1_TABLE_BYTES_PER_ENTRY +
+                     l1->policy->bytes_per_entry);
+}
+
+static inline void l1_lane_count(struct l1_lane *lane, int64_t entries, int64_t bytes)
+{
+    l1_poke(&lane->entries, l1_peek(&lane->entries) + entries);
+    l1_poke(&lane->bytes, l1_peek(&lane->bytes) + bytes);
+}
+
+static inline bool l1_lane_has_room(struct l1_lane *lane, int64_t entries, int64_t bytes)
+{
+    return l1_peek(&lane->entries) + entries <= lane->entry_quota &&
+           l1_peek(&lane->bytes) + bytes <= lane->byte_quota;
+}
+
+/* How far memory may run ahead of the count, in bodies being built and nodes not yet freed. */
+static inline int64_t l1_leeway(struct l1 *l1)
+{
+    return (int64_t)base_min(base_max((uint64_t)l1_peek(&l1->max_bytes) / 32, 256 << 10), 16 << 20);
+}
+
+/* Counts a use with no branch, and with no write to a node that has its fill. */
+static inline void l1_count_use(struct l1_node *node, struct l1_local *local)
+{
+    uint8_t hits = l1_peek(&node->hits);
+    l1_poke(hits < L1_MAX_HITS ? &node->hits : &local->discard, hits + 1);
+}
+
+/* For a policy that orders its hits: the first choice without a use that found the lane busy. */
+static inline l1_ref l1_first_unused(struct l1_lane *lane, l1_ref (*choose)(struct l1_lane *lane))
+{
+    l1_ref ref = choose(lane);
+    for (unsigned i = 0; i < L1_MAX_SPARED && l1_peek(&l1_node(ref)->hits); i++) {
+        lane->l1->policy->touch(lane, ref);
+        ref = choose(lane);
+    }
+    return ref;
+}
+
+/* A key's locks, taken inside a read. */
+struct l1_hold {
+    struct l1_lane *lane; /* its node's, if it has one */
+    struct l1_bucket *home;
+    l1_ref ref; /* zero if it is absent */
+};
+
+/* `lane` is locked, and is the one held if the key is absent. */
+static inline struct l1_hold l1_hold_key(struct l1_lane *lane, uint64_t hash, const void *key,
+                                         size_t key_size)
+{
+    for (struct l1 *l1 = lane->l1;;) {
+        struct l1_table *table = l1_index_table(&l1->index);
+        struct l1_bucket *home = l1_home(table, hash);
+        l1_take_lock(&home->lock, L1_HELD);
+        l1_ref ref = l1_table_find(table, hash, key, key_size).ref;
+        struct l1_lane *owner = ref ? l1->lanes[l1_node_lane(l1_node(ref))] : lane;
+        if (owner == lane)
+            return (struct l1_hold){lane, home, ref};
+        l1_unlock(&home->lock);
+        l1_unlock(&lane->lock);
+        lane = owner;
+        l1_take_lock(&lane->lock, L1_HELD);
+    }
+}
+
+static inline void l1_release_key(struct l1_hold hold)
+{
+    l1_unlock(&hold.home->lock);
+    l1_unlock(&hold.lane->lock);
+}

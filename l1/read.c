@@ -1,0 +1,99 @@
+/* Reads, for every processor and every entry; hit.h has the fastest case. They never wait: a
+ * policy that orders its hits only tries its lane's lock. */
+#include "l1/lane.h"
+
+/* An l1_entry is a node, or one byte into a body, so that a loan can outlast the node. */
+static struct l1_body *body_of(struct l1_entry *entry)
+{
+    return (uintptr_t)entry % 2 ? (void *)((char *)entry - 1) : NULL;
+}
+
+static struct l1_node *node_of(struct l1_entry *entry)
+{
+    struct l1_body *body = body_of(entry);
+    return body ? atomic_load(&body->node) : (struct l1_node *)entry;
+}
+
+bool l1_read_begin(void)
+{
+    return l1_enter();
+}
+
+void l1_read_end(void)
+{
+    l1_leave(l1_self);
+}
+
+struct l1_entry *l1_find(struct l1 *l1, const void *key, size_t key_size, struct l1_item *item)
+{
+    uint64_t hash = l1_hash(&l1->index.hasher, key, key_size);
+    l1_ref ref = l1_table_find(l1_index_table(&l1->index), hash, key, key_size).ref;
+    if (!ref)
+        return NULL;
+    struct l1_node *node = l1_node(ref);
+    struct l1_body *body = l1_node_body(node);
+    l1_node_read(node, item);
+    return body ? (void *)((char *)body + 1) : (void *)node;
+}
+
+bool l1_reorder(struct l1 *l1, struct l1_node *node)
+{
+    struct l1_lane *lane = l1->lanes[0];
+    if (l1_peek(&lane->lock) || l1_try_lock(&lane->lock, L1_HELD))
+        return false;
+    /* The node may have been removed, or cleared, since this read began. */
+    if (node->prev && l1_peek(&l1_self->state) >= l1->cleared_epoch)
+        l1->policy->touch(lane, l1_node(node->prev)->next);
+    l1_unlock(&lane->lock);
+    return true;
+}
+
+void l1_touch(struct l1 *l1, struct l1_entry *entry, uint8_t stamp)
+{
+    struct l1_node *node = node_of(entry);
+    struct l1_local *local = &l1_self->locals[l1->number];
+    if (l1_peek(&node->stamp) != stamp)
+        l1_poke(&node->stamp, stamp);
+    if (!l1->orders_hits || !l1_reorder(l1, node))
+        l1_count_use(node, local);
+    l1_poke(&local->hits, l1_peek(&local->hits) + 1);
+}
+
+bool l1_hit(struct l1 *l1, const void *key, size_t key_size, uint64_t now_ms, uint8_t stamp,
+            tierce_value *value)
+{
+    struct l1_thread *self = l1_enter();
+    if (!self)
+        return false;
+    struct l1_item item;
+    struct l1_entry *entry = l1_find(l1, key, key_size, &item);
+    bool hit = entry && !item.extra_count && item.stamp == stamp && now_ms < item.expires_ms &&
+               item.size < value->capacity;
+    if (hit) {
+        memcpy(value->data, item.data, item.size);
+        value->data[item.size] = '\0';
+        value->size = item.size;
+        value->age_ms = now_ms - base_min(now_ms, item.born_ms);
+        l1_touch(l1, entry, stamp);
+    }
+    l1_leave(self);
+    return hit;
+}
+
+void l1_set_expiry(struct l1_entry *entry, uint64_t expires_ms)
+{
+    l1_node_set_expiry(node_of(entry), expires_ms);
+}
+
+bool l1_lend(struct l1_entry *entry)
+{
+    struct l1_body *body = body_of(entry);
+    if (body)
+        body->holders++;
+    return body;
+}
+
+void l1_return(struct l1_entry *entry)
+{
+    l1_body_release(body_of(entry));
+}

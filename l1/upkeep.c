@@ -1,0 +1,172 @@
+/* The work between puts: resizing, freeing, compacting and balancing the lanes, a bounded step at
+ * a time. Puts do enough of it to keep up with themselves. lane.h has the locking rules. */
+#include <unistd.h>
+
+#include "l1/lane.h"
+
+enum {
+    MIN_LANE_ENTRIES = 1024,
+    STEP_BYTES = 64 << 10, /* of nodes freed in one step, beyond what the puts call for */
+    IDLE_BYTES = 4 << 20,  /* of free pages that puts leave for the next puts */
+    SHED_BATCH = 64
+};
+
+/* ---- Under every lane's lock ---- */
+
+static unsigned lanes_wanted(struct l1 *l1, uint64_t entries)
+{
+    static _Atomic uint64_t most;
+    if (!l1->policy->many_lanes || !l1_peek(&l1->crowded))
+        return 1;
+    if (!most) /* twice the processors, so that a thread finds a free one */
+        most = base_min(L1_MAX_LANES, 2 * (uint64_t)sysconf(_SC_NPROCESSORS_ONLN));
+    return (unsigned)base_min(most, entries / MIN_LANE_ENTRIES);
+}
+
+static void open_lanes(struct l1 *l1, uint64_t entries)
+{
+    while (l1->open_lanes < lanes_wanted(l1, entries) &&
+           (l1->open_lanes < l1->lane_count || l1_lane_add(l1)))
+        l1->open_lanes++;
+}
+
+bool l1_refit(struct l1 *l1, uint64_t puts)
+{
+    l1_lock_all(l1);
+    uint64_t entries = l1_count_entries(l1);
+    bool fitted = l1_index_fit(&l1->index, entries, puts);
+    struct l1_table *unseen = l1_index_collect(&l1->index);
+    open_lanes(l1, entries);
+    if (l1->policy->refit)
+        l1->policy->refit(l1, entries);
+    l1_unlock_all(l1);
+    l1_tables_free(unseen);
+    return fitted;
+}
+
+/* ---- Lane by lane ---- */
+
+/* Under the lane's lock. True if l1_refit has work. */
+static bool review(struct l1_lane *lane)
+{
+    struct l1 *l1 = lane->l1;
+    uint64_t entries = l1_count_entries(l1);
+    bool policy_asks = l1->policy->review && l1->policy->review(lane, entries);
+    return policy_asks || l1_index_needs_care(&l1->index, entries) ||
+           l1->open_lanes < lanes_wanted(l1, entries);
+}
+
+/* Holds a writer back while readers keep too much of what it removed from being freed. */
+static void await_readers(struct l1_lane *lane, uint64_t bytes_to_free)
+{
+    uint64_t allowed = (uint64_t)l1_leeway(lane->l1) / lane->l1->open_lanes;
+    uint64_t epoch = 0;
+    for (unsigned round = 0;; round++) {
+        l1_take_lock(&lane->lock, L1_HELD);
+        l1_lane_reclaim(lane, bytes_to_free);
+        if (!epoch)
+            epoch = l1_peek(&l1_epochs.now);
+        /* What others have removed since is theirs to wait for. */
+        bool done = lane->fresh.bytes + lane->waiting.bytes <= allowed ||
+                    (lane->waiting_epoch > epoch && round >= 2 && !lane->fresh.first);
+        l1_unlock(&lane->lock);
+        if (done)
+            return;
+        l1_pause(round * 16);
+    }
+}
+
+/* Before a turn in a full cache, moves quota to the lane if it has less than its share. */
+static void balance(struct l1_lane *lane)
+{
+    struct l1_lane *fullest = l1_fullest_lane(lane->l1);
+    if (l1_peek(&lane->bytes) < l1_peek(&fullest->bytes) / 4 * 3)
+        l1_lane_shed(fullest, base_min(SHED_BATCH, (uint64_t)l1_peek(&fullest->entries) / 64),
+                     L1_SIZE);
+}
+
+void l1_end_turn(struct l1_lane *lane, struct l1_local *local)
+{
+    struct l1 *l1 = lane->l1;
+    l1_take_lock(&lane->lock, L1_HELD);
+    uint64_t turn_bytes = lane->turn_bytes;
+    bool full = lane->evicted_in_turn;
+    /* A small table has little room to spare, so it is looked at more often. */
+    lane->turn_left =
+        (int64_t)base_min(L1_TURN, l1_index_table(&l1->index)->size / l1->open_lanes + 1);
+    lane->turn_bytes = 0;
+    lane->evicted_in_turn = false;
+    l1_lane_reclaim(lane, 2 * turn_bytes + STEP_BYTES);
+    for (uint64_t done = 0; done <= turn_bytes && l1_lane_compact(lane);)
+        done += L1_PAGE_SIZE;
+    bool behind =
+        lane->fresh.bytes + lane->waiting.bytes > (uint64_t)l1_leeway(l1) / l1->open_lanes;
+    bool refit = review(lane);
+    l1_unlock(&lane->lock);
+
+    if (refit)
+        l1_refit(l1, L1_TURN);
+    if (behind)
+        await_readers(lane, 2 * turn_bytes + STEP_BYTES);
+    l1_arena_purge(IDLE_BYTES);
+
+    local->lane = (lane->number + 1U) % l1->open_lanes;
+    if (full && local->lane != lane->number)
+        balance(l1->lanes[local->lane]);
+}
+
+bool l1_maintain(struct l1 *l1)
+{
+    bool more = false, refit = false;
+    for (unsigned i = 0; i < l1->lane_count; i++) {
+        struct l1_lane *lane = l1->lanes[i];
+        l1_take_lock(&lane->lock, L1_HELD);
+        l1_lane_reclaim(lane, STEP_BYTES);
+        more |= lane->ripe.first || l1_lane_compact(lane) || lane->waiting.first;
+        refit |= review(lane);
+        l1_unlock(&lane->lock);
+    }
+    more |= refit && l1_refit(l1, L1_TURN);
+    if (more)
+        l1_arena_purge(IDLE_BYTES);
+    else if (!(more = l1_arena_purge(0)))
+        l1_bodies_trim();
+    return more;
+}
+
+/* ---- Evicting on request ---- */
+
+size_t l1_shrink(struct l1 *l1, uint64_t max_entries, enum l1_cause cause)
+{
+    /* No more than the excess at the start, so that puts cannot keep it going. */
+    uint64_t entries = l1_count_entries(l1), excess = entries - base_min(entries, max_entries);
+    size_t evicted = 0;
+    for (; evicted < excess && entries > max_entries; entries = l1_count_entries(l1)) {
+        uint64_t count = base_min(SHED_BATCH, base_min(excess - evicted, entries - max_entries));
+        evicted += l1_lane_shed(l1_fullest_lane(l1), count, cause);
+    }
+    return evicted;
+}
+
+static int64_t as_limit(uint64_t limit)
+{
+    return limit && limit < L1_NO_LIMIT ? (int64_t)limit : L1_NO_LIMIT;
+}
+
+void l1_set_limits(struct l1 *l1, uint64_t max_entries, uint64_t max_bytes, enum l1_cause cause)
+{
+    l1_lock_all(l1);
+    l1->spare_entries = l1->max_entries = as_limit(max_entries);
+    l1->spare_bytes = l1->max_bytes = as_limit(max_bytes);
+    for (unsigned i = 0; i < l1->lane_count; i++) {
+        struct l1_lane *lane = l1->lanes[i];
+        l1->spare_entries -= lane->entry_quota = lane->entries;
+        l1->spare_bytes -= lane->byte_quota = lane->bytes;
+    }
+    l1_unlock_all(l1);
+
+    while (l1->spare_entries < 0 || l1->spare_bytes < 0)
+        if (!l1_lane_shed(l1_fullest_lane(l1), 1, cause))
+            for (unsigned i = 0; i < l1->lane_count; i++)
+                l1_lane_shed(l1->lanes[i], 0, cause);
+}

@@ -1,0 +1,251 @@
+/* Puts and removals. lane.h has the locking rules. */
+#include "base/status.h"
+#include "l1/lane.h"
+
+enum {
+    LARGE_BODY_SIZE = 32 << 10,
+    BYTES_PER_PUT = 1024 /* a larger entry uses more of a turn */
+};
+
+/* One put under way. */
+struct put {
+    const struct l1_item *item;
+    bool (*admit)(void *arg);
+    void *arg;
+    uint64_t hash;
+    size_t slot_size;
+    int64_t charge;
+    struct l1_body *body;      /* until a node takes it */
+    struct l1_lane *turn_over; /* a lane whose turn this put ended */
+};
+
+enum outcome {
+    STORED,
+    REFUSED,
+    TOO_LARGE,
+    NO_MEMORY,
+    NEEDS_QUOTA,
+    NEEDS_TABLE
+};
+
+/* Locks the thread's lane, or rather than wait, another. */
+static struct l1_lane *lock_lane(struct l1 *l1, struct l1_local *local, uint8_t kind)
+{
+    unsigned open = atomic_load_explicit(&l1->open_lanes, memory_order_acquire);
+    for (unsigned round = 0;; round++, local->lane++) {
+        if (local->lane >= open)
+            local->lane = 0;
+        struct l1_lane *lane = l1->lanes[local->lane];
+        uint8_t holder = round ? l1_peek(&lane->lock) : 0;
+        if (!holder && !(holder = l1_try_lock(&lane->lock, kind)))
+            return lane;
+        if (holder == L1_HELD_BY_PUT && kind == L1_HELD_BY_PUT && !l1_peek(&l1->crowded))
+            l1_poke(&l1->crowded, true);
+        l1_pause(round);
+    }
+}
+
+static void count_turn(struct l1_lane *lane, struct put *put)
+{
+    lane->turn_bytes += (uint64_t)put->charge;
+    lane->turn_left -= 1 + put->charge / BYTES_PER_PUT;
+    if (lane->turn_left <= 0)
+        put->turn_over = lane;
+}
+
+/* Evicts for a node that is already in the index, and then hands it to the policy. */
+static void insert(struct l1_lane *lane, const struct put *put, l1_ref ref)
+{
+    const struct l1_policy *policy = lane->l1->policy;
+    if (policy->arrive)
+        policy->arrive(lane, put->hash);
+    while (!l1_lane_has_room(lane, 1, put->charge)) {
+        l1_lane_evict(lane, L1_SIZE, true);
+        lane->evicted_in_turn = true;
+    }
+    policy->insert(lane, ref);
+    l1_lane_count(lane, 1, put->charge);
+}
+
+static void replace(struct l1_lane *lane, l1_ref old, l1_ref ref, struct l1_local *local)
+{
+    l1_lane_succeed(lane, old, ref);
+    if (lane->l1->orders_hits)
+        lane->l1->policy->touch(lane, ref);
+    else
+        l1_count_use(l1_node(ref), local);
+}
+
+/* Under the key's locks. */
+static enum outcome store(struct l1_hold hold, struct put *put, struct l1_local *local)
+{
+    struct l1_lane *lane = hold.lane;
+    struct l1 *l1 = lane->l1;
+    if (put->admit && !put->admit(put->arg))
+        return REFUSED;
+    if (put->charge > l1_peek(&l1->max_bytes))
+        return TOO_LARGE;
+    if (!put->body && l1_needs_body(put->item))
+        return NO_MEMORY;
+
+    int64_t growth = put->charge - (hold.ref ? l1_charge(l1, l1_node_sizes(l1_node(hold.ref))) : 0);
+    l1_lane_draw(lane, !hold.ref, growth);
+    if (lane->entry_quota < 1 || lane->byte_quota < put->charge)
+        return NEEDS_QUOTA;
+
+    l1_ref ref = l1_heap_alloc(&lane->heap, put->slot_size);
+    if (!ref)
+        return NO_MEMORY;
+    l1_node(ref)->prev = 0;
+    l1_node_write(l1_node(ref), put->item, put->body, lane->number);
+    if (hold.ref) {
+        l1_index_replace(&l1->index, put->hash, hold.ref, ref);
+    } else if (!l1_index_add(&l1->index, put->hash, ref)) {
+        l1_heap_free(&lane->heap, ref);
+        return NEEDS_TABLE;
+    }
+    put->body = NULL;
+
+    if (!hold.ref) {
+        insert(lane, put, ref);
+    } else if (l1_lane_has_room(lane, 0, growth)) {
+        replace(lane, hold.ref, ref, local);
+    } else { /* It comes as a new key, so that it cannot be its own victim. */
+        l1_lane_forget(lane, hold.ref);
+        insert(lane, put, ref);
+    }
+    count_turn(lane, put);
+    return STORED;
+}
+
+static enum outcome try_put(struct l1 *l1, struct put *put, struct l1_local *local)
+{
+    struct l1_hold hold = l1_hold_key(lock_lane(l1, local, L1_HELD_BY_PUT), put->hash,
+                                      put->item->key, put->item->key_size);
+    enum outcome outcome = store(hold, put, local);
+    if (hold.ref && (outcome == TOO_LARGE || outcome == NO_MEMORY))
+        l1_lane_remove(hold.lane, hold.ref, put->hash, L1_SIZE);
+    if (outcome != STORED || hold.lane->byte_quota > l1_peek(&hold.lane->bytes))
+        l1_lane_refund(hold.lane, outcome == STORED);
+    l1_release_key(hold);
+    return outcome;
+}
+
+/* For an entry that its lane cannot hold even when empty: frees quota in the others. */
+static void gather_quota(struct l1 *l1, int64_t charge)
+{
+    for (unsigned i = 0; i < l1->lane_count; i++)
+        l1_lane_shed(l1->lanes[i], 0, L1_SIZE);
+    while (l1->spare_entries < 1 || l1->spare_bytes < charge)
+        if (!l1_lane_shed(l1_fullest_lane(l1), 1, L1_SIZE))
+            break;
+}
+
+/* Waits until few enough large bodies are on their way, so that a crowd of threads cannot take
+ * memory far past the limit. Returns the bytes to take off building_bytes afterwards. */
+static int64_t wait_to_build(struct l1 *l1, size_t size)
+{
+    if (size < LARGE_BODY_SIZE)
+        return 0;
+    for (unsigned round = 0;; round++) {
+        int64_t seen = l1->building_bytes, wanted = seen + (int64_t)size;
+        if ((!seen || wanted <= l1_leeway(l1)) &&
+            atomic_compare_exchange_strong(&l1->building_bytes, &seen, wanted))
+            return (int64_t)size;
+        l1_pause(round);
+    }
+}
+
+/* A thread that cannot read cannot find a key either, so it removes them all. */
+static struct l1_thread *enter_or_clear(struct l1 *l1, enum l1_cause cause)
+{
+    struct l1_thread *self = l1_enter();
+    if (!self)
+        l1_clear(l1, cause);
+    return self;
+}
+
+static enum outcome run_put(struct l1 *l1, struct put *put)
+{
+    for (;;) {
+        struct l1_thread *self = enter_or_clear(l1, L1_PRESSURE);
+        if (!self)
+            return NO_MEMORY;
+        struct l1_local *local = &self->locals[l1->number];
+        enum outcome outcome = try_put(l1, put, local);
+        l1_leave(self);
+
+        if (put->turn_over)
+            l1_end_turn(put->turn_over, local);
+        if (outcome == NEEDS_QUOTA)
+            gather_quota(l1, put->charge);
+        else if (outcome != NEEDS_TABLE)
+            return outcome;
+        else if (!l1_refit(l1, L1_TURN))
+            return NO_MEMORY;
+    }
+}
+
+tierce_status l1_put(struct l1 *l1, const struct l1_item *item, bool (*admit)(void *arg), void *arg)
+{
+    struct l1_sizes sizes = l1_item_sizes(item);
+    struct put put = {.item = item,
+                      .admit = admit,
+                      .arg = arg,
+                      .hash = l1_hash(&l1->index.hasher, item->key, item->key_size),
+                      .slot_size = sizes.slot,
+                      .charge = l1_charge(l1, sizes)};
+    int64_t building = 0;
+    if (sizes.body && put.charge <= l1_peek(&l1->max_bytes)) {
+        building = wait_to_build(l1, sizes.body);
+        put.body = l1_body_new(item);
+    }
+    enum outcome outcome = run_put(l1, &put);
+    if (put.body)
+        l1_body_release(put.body);
+    if (building)
+        l1->building_bytes -= building;
+
+    switch (outcome) {
+    case STORED:
+        return TIERCE_OK;
+    case REFUSED:
+        return TIERCE_OVERTAKEN;
+    case TOO_LARGE:
+        return base_fail(TIERCE_TOO_LARGE,
+                         "an entry of %lld bytes does not fit the cache's %lld; raise its max_size",
+                         (long long)put.charge, (long long)l1_peek(&l1->max_bytes));
+    default:
+        return base_no_memory();
+    }
+}
+
+bool l1_remove(struct l1 *l1, const void *key, size_t key_size, enum l1_cause cause)
+{
+    struct l1_thread *self = enter_or_clear(l1, cause);
+    if (!self)
+        return false;
+    uint64_t hash = l1_hash(&l1->index.hasher, key, key_size);
+    struct l1_hold hold =
+        l1_hold_key(lock_lane(l1, &self->locals[l1->number], L1_HELD), hash, key, key_size);
+    if (hold.ref) {
+        l1_lane_remove(hold.lane, hold.ref, hash, cause);
+        l1_lane_refund(hold.lane, true);
+    }
+    l1_release_key(hold);
+    l1_leave(self);
+    return hold.ref;
+}
+
+void l1_expire(struct l1 *l1, const void *key, size_t key_size, uint64_t expires_ms)
+{
+    struct l1_thread *self = enter_or_clear(l1, L1_EXPIRED);
+    if (!self)
+        return;
+    struct l1_hold hold = l1_hold_key(lock_lane(l1, &self->locals[l1->number], L1_HELD),
+                                      l1_hash(&l1->index.hasher, key, key_size), key, key_size);
+    if (hold.ref && expires_ms < l1_peek(&l1_node(hold.ref)->expiry) >> 16)
+        l1_node_set_expiry(l1_node(hold.ref), expires_ms);
+    l1_release_key(hold);
+    l1_leave(self);
+}
