@@ -175,9 +175,11 @@ static bool review(struct l1_lane *lane, uint64_t cache_entries)
 {
     struct l1_adaptive_state *state = &lane->state.adaptive;
     struct l1_ghosts *ghosts = &lane->l1->ghosts;
-    for (size_t i = 0; i < L1_CLOCKS; i++)
-        state->clocks[i] = state->shared_clocks[i] = ghosts->clocks[i] +=
-            state->clocks[i] - state->shared_clocks[i];
+    for (size_t i = 0; i < L1_CLOCKS; i++) {
+        uint64_t elapsed = state->clocks[i] - state->shared_clocks[i];
+        state->clocks[i] = atomic_fetch_add(&ghosts->clocks[i], elapsed) + elapsed;
+        state->shared_clocks[i] = state->clocks[i];
+    }
 
     uint64_t capacity = expected_capacity(lane);
     uint64_t tick = (capacity + TICKS_PER_CAPACITY - 1) / TICKS_PER_CAPACITY;

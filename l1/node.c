@@ -49,7 +49,7 @@ struct l1_body *l1_body_new(const struct l1_item *item)
 
     uint64_t units = units_of(body);
     if (units)
-        base_raise(&most_body_units, body_units += units);
+        base_raise(&most_body_units, atomic_fetch_add(&body_units, units) + units);
     return body;
 }
 

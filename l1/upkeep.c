@@ -156,13 +156,16 @@ static int64_t as_limit(uint64_t limit)
 void l1_set_limits(struct l1 *l1, uint64_t max_entries, uint64_t max_bytes, enum l1_cause cause)
 {
     l1_lock_all(l1);
-    l1->spare_entries = l1->max_entries = as_limit(max_entries);
-    l1->spare_bytes = l1->max_bytes = as_limit(max_bytes);
+    int64_t entries = 0, bytes = 0;
     for (unsigned i = 0; i < l1->lane_count; i++) {
         struct l1_lane *lane = l1->lanes[i];
-        l1->spare_entries -= lane->entry_quota = lane->entries;
-        l1->spare_bytes -= lane->byte_quota = lane->bytes;
+        entries += lane->entry_quota = l1_peek(&lane->entries);
+        bytes += lane->byte_quota = l1_peek(&lane->bytes);
     }
+    l1->max_entries = as_limit(max_entries);
+    l1->max_bytes = as_limit(max_bytes);
+    l1->spare_entries = as_limit(max_entries) - entries;
+    l1->spare_bytes = as_limit(max_bytes) - bytes;
     l1_unlock_all(l1);
 
     while (l1->spare_entries < 0 || l1->spare_bytes < 0)
