@@ -6,7 +6,8 @@ project('tierce', 'c',
 
 cc = meson.get_compiler('c')
 add_project_arguments('-D_GNU_SOURCE', '-DTIERCE_VERSION="@0@"'.format(meson.project_version()),
-  '-fvisibility=hidden', '-Wshadow', '-Wstrict-prototypes', '-Wmissing-prototypes', '-Wvla',
+  '-fvisibility=hidden', '-fno-semantic-interposition', '-fno-plt',
+  '-Wshadow', '-Wstrict-prototypes', '-Wmissing-prototypes', '-Wvla',
   '-Wno-missing-field-initializers', language: 'c')
 
 includes = include_directories('.', 'include')
@@ -22,5 +23,56 @@ subdir('l1')
 subdir('l2')
 subdir('bus')
 subdir('core')
-subdir('cli')
-subdir('tests')
+
+parts = []
+foreach name : ['core', 'origin', 'host', 'bus', 'l2', 'l1', 'base']
+  parts += get_variable(name + '_lib', [])
+endforeach
+library_deps = [threads, lmdb, zmq, cjson, cc.find_library('m')]
+
+version_script = meson.current_source_dir() / 'packaging' / 'tierce.map'
+shared_lib = shared_library('tierce', link_whole: parts, dependencies: library_deps,
+  link_args: '-Wl,--version-script=' + version_script, link_depends: version_script,
+  version: meson.project_version(), install: true)
+
+# An archive cannot hide a name that its members share. So they are linked into one object, where
+# the internal names can be made local, and cannot clash with a program's own.
+merged = custom_target(input: parts, output: 'merged.o',
+  command: [cc.cmd_array(), '-r', '-nostdlib', '-o', '@OUTPUT@',
+            '-Wl,--whole-archive', '@INPUT@', '-Wl,--no-whole-archive'])
+sealed = custom_target(input: merged, output: 'tierce.o',
+  command: [find_program('objcopy'), '--localize-hidden', '@INPUT@', '@OUTPUT@'])
+static_lib = static_library('tierce', sealed, dependencies: library_deps, install: true)
+
+install_headers('include/tierce.h')
+import('pkgconfig').generate(shared_lib, libraries_private: library_deps,
+  description: 'A cache in three tiers that does not serve a value after its invalidation')
+
+tierce_dep = declare_dependency(link_with: shared_lib, include_directories: 'include')
+meson.override_dependency('tierce', tierce_dep, static: false)
+meson.override_dependency('tierce',
+  declare_dependency(link_with: static_lib, include_directories: 'include'), static: true)
+
+# Everything below is optional, and the library links none of it.
+wanted = {}
+foreach name : ['cli', 'postgres', 'tests', 'extras']
+  wanted += {name: get_option(name).disable_auto_if(meson.is_subproject())}
+endforeach
+libevent = dependency('libevent', required: wanted['cli'])
+libpq = dependency('libpq', required: wanted['postgres'], include_type: 'system')
+check = dependency('check', required: wanted['tests'].require(libevent.found(),
+  error_message: 'the tests run the tierce command'))
+
+product = [shared_lib, static_lib]
+if libevent.found()
+  subdir('cli')
+  product += tierce_exe
+endif
+alias_target('product', product)
+
+if wanted['extras'].allowed()
+  subdir('examples')
+endif
+if check.found()
+  subdir('tests')
+endif

@@ -1,4 +1,9 @@
-check = dependency('check')
+# The tests of the suite "slow" run only when it is named, as .ci/run does.
+add_test_setup('default', is_default: true, exclude_suites: 'slow', timeout_multiplier: 6, env: {
+  'UBSAN_OPTIONS': 'halt_on_error=1:print_stacktrace=1',
+  'TSAN_OPTIONS': 'die_after_fork=0:suppressions=@0@/tsan.supp'.format(meson.current_source_dir()),
+})
+
 support_dep = declare_dependency(
   link_with: static_library('support', 'support/support.c', dependencies: [base_dep, check]),
   dependencies: [base_dep, check])
