@@ -66,6 +66,7 @@ check = dependency('check', required: wanted['tests'].require(libevent.found(),
 product = [shared_lib, static_lib]
 if libevent.found()
   subdir('cli')
+  subdir('packaging')
   product += tierce_exe
 endif
 alias_target('product', product)

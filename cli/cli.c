@@ -5,6 +5,7 @@
 #include <getopt.h>
 #include <stdarg.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/status.h"
 #include "base/text.h"
@@ -45,6 +46,18 @@ int cli_bad_option(int option, char **argv)
                          "\"-\"",
                          optopt);
     return cli_usage("there is no option %s", word);
+}
+
+tierce_status cli_read_input(const char *path, struct base_buffer *input, size_t limit)
+{
+    bool standard = strcmp(path, "-") == 0;
+    int error = standard ? base_buffer_read(input, STDIN_FILENO, limit)
+                         : base_buffer_read_file(input, path, limit);
+    if (error)
+        return base_fail(error == ENOMEM ? TIERCE_NO_MEMORY : TIERCE_INVALID,
+                         "%s: cannot be read: %s", standard ? "standard input" : path,
+                         strerror(error));
+    return TIERCE_OK;
 }
 
 /* Stops early, with more than `limit` bytes, on a longer line. */

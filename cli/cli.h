@@ -36,6 +36,9 @@ struct cli_lines {
 /* TIERCE_NOT_FOUND at the end, and TIERCE_TOO_LARGE for a line over `max_size`. */
 tierce_status cli_lines_next(struct cli_lines *lines, size_t max_size);
 
+/* Reads a whole file, or standard input for "-", but stops soon after `limit` bytes. */
+tierce_status cli_read_input(const char *path, struct base_buffer *input, size_t limit);
+
 /* Complains of the option that getopt_long has just refused, and returns CLI_USAGE. main has
  * silenced getopt's own messages. Start the option string with ':' to tell a missing value apart.
  */

@@ -8,6 +8,7 @@
 /* In the order of --help. */
 /* clang-format off */
 static const struct cli_command *const commands[] = {
+    &cli_check_command,
     NULL,
 };
 /* clang-format on */
@@ -37,11 +38,11 @@ static const struct cli_command *find_command(const char *name)
     return *command;
 }
 
-/* What follows "--" is the user's own, even if it looks like an option. */
+/* What follows "--" is the user's own, and so is a "-h" among other arguments. */
 static bool asks_for_help(int argc, char **argv)
 {
     for (int i = 1; i < argc && strcmp(argv[i], "--") != 0; i++)
-        if (strcmp(argv[i], "--help") == 0 || strcmp(argv[i], "-h") == 0)
+        if (strcmp(argv[i], "--help") == 0 || (argc <= 3 && strcmp(argv[i], "-h") == 0))
             return true;
     return false;
 }
