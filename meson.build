@@ -73,6 +73,7 @@ alias_target('product', product)
 
 if wanted['extras'].allowed()
   subdir('examples')
+  subdir('bench')
 endif
 if check.found()
   subdir('tests')
