@@ -18,7 +18,11 @@ struct scanner {
 __attribute__((cold)) static const char *refuse(struct scanner *s, const char *at,
                                                 const char *reason)
 {
-    *s->error = (struct base_json_error){at == s->end ? "the text ends too early" : reason, 1, 1};
+    if (at == s->end)
+        reason = "the text ends too early";
+    else if (*at == '/' || *at == '#')
+        reason = "a comment, which JSON does not allow; remove it";
+    *s->error = (struct base_json_error){reason, 1, 1};
     for (const char *c = s->start; c < at; c++) {
         if (*c == '\n') {
             s->error->line++;

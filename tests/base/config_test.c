@@ -160,6 +160,7 @@ static const struct {
     {"[]", "the document must be an object"},
     {"{\r\n  'l2': {'path': 'é',}\r\n}", "line 2, column 21: a comma with nothing after it"},
     {"{'caches': {'c': {},\n'c': {}}}", "line 2, column 1: the object already has a member"},
+    {"{\n// none\n}", "line 2, column 1: a comment"},
     {"{} {}", "line 1, column 4: more text"},
     {"{'cache': {}}", "cache: unknown key; did you mean 'caches'?"},
     {"{'zzzzzz': 1}", "zzzzzz: unknown key; the keys here are l2, bus, memory, caches, rules"},
