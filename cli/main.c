@@ -9,6 +9,7 @@
 /* clang-format off */
 static const struct cli_command *const commands[] = {
     &cli_check_command,
+    &cli_replay_command,
     NULL,
 };
 /* clang-format on */

@@ -1,4 +1,7 @@
 cli_sources = files('main.c', 'cli.c', 'check.c')
 cli_deps = [base_dep]
 
+cli_sources += files('replay.c', 'replay_chart.c')
+cli_deps += [l1_dep, cc.find_library('m')]
+
 tierce_exe = executable('tierce', cli_sources, dependencies: cli_deps, install: true)
