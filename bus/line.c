@@ -99,7 +99,7 @@ void bus_line_send(struct bus_line *line, const struct bus_frame *frame)
     if (!line->socket)
         return;
     zmq_msg_t part;
-    if (!bus_frame_to_part(frame, &part) || !bus_send_last_part(line->socket, &part))
+    if (!bus_frame_to_part(frame, &part) || !bus_send_message(line->socket, &part, false))
         bus_line_drop(line, "the connection failed");
 }
 

@@ -149,18 +149,13 @@ static void send_outbox(struct bus_link *link, uint64_t now_ms)
 
 /* ---- Receiving ---- */
 
-static bool has_reached(struct bus_position cursor, struct bus_position goal)
-{
-    return cursor.epoch == goal.epoch && cursor.sequence >= goal.sequence;
-}
-
 /* Another link may have moved the cursor into the feed's stretch. In an older epoch only the
  * position that the broker checked is known to belong to its history. */
 static bool continues(const struct bus_feed *feed, struct bus_position cursor)
 {
     if (feed->lost || feed->from.epoch != feed->to.epoch)
         return bus_same_position(cursor, feed->from);
-    return has_reached(cursor, feed->from) && cursor.sequence < feed->to.sequence;
+    return bus_has_reached(cursor, feed->from) && cursor.sequence < feed->to.sequence;
 }
 
 static void apply(struct bus_link *link, const struct bus_frame *frame, struct bus_position cursor)
@@ -208,7 +203,7 @@ static void take_feed(struct bus_link *link, const struct bus_frame *frame)
     link->received += bus_wire_cost(frame);
     note(link, BUS_NOTE_NEWEST, frame->feed.to.sequence);
     struct bus_position cursor;
-    link->behind = !follow(link, frame, &cursor) || !has_reached(cursor, frame->feed.to);
+    link->behind = !follow(link, frame, &cursor) || !bus_has_reached(cursor, frame->feed.to);
     if (link->behind || link->received - link->ping.received > BUS_FEED_WINDOW / 8)
         link->ping_due_ms = 0;
 }
@@ -217,13 +212,13 @@ static void take_feed(struct bus_link *link, const struct bus_frame *frame)
  * replay that chases a growing log the latest pong is always ahead, so an older one is kept. */
 static void vouch(struct bus_link *link, struct bus_position cursor, struct bus_position newest)
 {
-    if (has_reached(cursor, newest)) {
+    if (bus_has_reached(cursor, newest)) {
         link->goal.epoch = 0;
         link->hooks.synced(link->arg, link->asked_ms);
         return;
     }
     if (link->goal.epoch == newest.epoch) {
-        if (!has_reached(cursor, link->goal))
+        if (!bus_has_reached(cursor, link->goal))
             return;
         link->hooks.synced(link->arg, link->goal_asked_ms);
     }
@@ -249,7 +244,7 @@ static void take_pong(struct bus_link *link, const struct bus_frame *frame)
 
     struct bus_position cursor, newest = {feed->to.epoch, feed->newest};
     bool taken = follow(link, frame, &cursor);
-    link->behind = !taken || !has_reached(cursor, newest);
+    link->behind = !taken || !bus_has_reached(cursor, newest);
     link->gap_noted = link->behind && (missed || link->gap_noted);
     /* After a replay too, since a confirmation may be waiting to hear of the new cursor. */
     if (link->behind || !bus_same_position(feed->from, feed->to))

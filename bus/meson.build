@@ -7,3 +7,5 @@ bus_lib = static_library('bus',
   'wire.c',
   dependencies: [base_dep, zmq])
 bus_dep = declare_dependency(link_with: bus_lib, dependencies: [base_dep, zmq])
+
+subdir('broker')

@@ -140,9 +140,10 @@ bool bus_send_part(void *socket, const void *data, size_t size, bool more)
     return TEMP_FAILURE_RETRY(zmq_send(socket, data, size, flags)) >= 0;
 }
 
-bool bus_send_last_part(void *socket, zmq_msg_t *part)
+bool bus_send_message(void *socket, zmq_msg_t *part, bool more)
 {
-    bool sent = TEMP_FAILURE_RETRY(zmq_msg_send(part, socket, ZMQ_DONTWAIT)) >= 0;
+    int flags = ZMQ_DONTWAIT | (more ? ZMQ_SNDMORE : 0);
+    bool sent = TEMP_FAILURE_RETRY(zmq_msg_send(part, socket, flags)) >= 0;
     zmq_msg_close(part);
     return sent;
 }

@@ -49,7 +49,7 @@ size_t bus_receive_parts(void *socket, zmq_msg_t *parts, size_t capacity);
 bool bus_send_part(void *socket, const void *data, size_t size, bool more);
 
 /* Closes the part, whether or not it could be sent. */
-bool bus_send_last_part(void *socket, zmq_msg_t *part);
+bool bus_send_message(void *socket, zmq_msg_t *part, bool more);
 
 /* Initialises `part` with the encoded frame. False without memory. */
 bool bus_frame_to_part(const struct bus_frame *frame, zmq_msg_t *part);

@@ -61,9 +61,14 @@ void bus_wire_encode(const struct bus_frame *frame, char *out)
     put_word(out + CHECKSUM_AT, checksum(out, bus_wire_size(frame)));
 }
 
+bool bus_wire_is_frame(const char *data, size_t size)
+{
+    return size >= HEADER_SIZE && data[0] == MAGIC;
+}
+
 tierce_status bus_wire_decode(const char *data, size_t size, struct bus_frame *frame)
 {
-    if (size < HEADER_SIZE || data[0] != MAGIC)
+    if (!bus_wire_is_frame(data, size))
         return base_fail(TIERCE_INVALID, "this is not a frame of Tierce's bus");
     if (data[1] != BUS_WIRE_VERSION)
         return base_fail(TIERCE_INVALID,

@@ -91,6 +91,9 @@ struct bus_frame {
 size_t bus_wire_size(const struct bus_frame *frame);
 void bus_wire_encode(const struct bus_frame *frame, char *out);
 
+/* Whether the bytes claim to be a frame, of whatever version. */
+bool bus_wire_is_frame(const char *data, size_t size);
+
 /* The payload points into `data`. */
 tierce_status bus_wire_decode(const char *data, size_t size, struct bus_frame *frame);
 
@@ -113,4 +116,10 @@ bool bus_wire_unpack(const char **at, const char *end, struct bus_message *messa
 static inline bool bus_same_position(struct bus_position a, struct bus_position b)
 {
     return a.epoch == b.epoch && a.sequence == b.sequence;
+}
+
+/* Sequences of different epochs do not compare, since the epochs may be of different histories. */
+static inline bool bus_has_reached(struct bus_position cursor, struct bus_position goal)
+{
+    return cursor.epoch == goal.epoch && cursor.sequence >= goal.sequence;
 }
