@@ -8,6 +8,8 @@
 /* In the order of --help. */
 /* clang-format off */
 static const struct cli_command *const commands[] = {
+    &cli_publish_command,
+    &cli_broker_command,
     &cli_check_command,
     &cli_replay_command,
     NULL,

@@ -3,5 +3,7 @@ cli_deps = [base_dep]
 
 cli_sources += files('replay.c', 'replay_chart.c')
 cli_deps += [l1_dep, cc.find_library('m')]
+cli_sources += files('broker.c', 'connect.c', 'publish.c')
+cli_deps += broker_dep
 
 tierce_exe = executable('tierce', cli_sources, dependencies: cli_deps, install: true)

@@ -10,6 +10,8 @@ enum {
     BROKER_MAX_OTHER_FDS = 2
 };
 
+#define BROKER_MAX_LOG_BYTES (UINT64_C(64) << 30)
+
 struct broker_options {
     const char *data_path;
     uint64_t log_bytes;

@@ -1,0 +1,151 @@
+/* tierce broker: runs the broker and its HTTP server on one thread, until a signal. */
+#include <signal.h>
+#include <sys/resource.h>
+#include <sys/signalfd.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/status.h"
+#include "base/util.h"
+#include "bus/broker/broker.h"
+#include "cli/connect.h"
+
+enum {
+    DEFAULT_LOG_BYTES = 256 << 20,
+    MAX_DESCRIPTORS = 16384
+};
+
+struct settings {
+    struct broker_options broker;
+    bool verbose;
+};
+
+static void write_log(void *arg, tierce_log_level level, const char *message)
+{
+    static const char *const names[] = {"debug", "info", "warning", "error"};
+    const struct settings *settings = arg;
+    if (level == TIERCE_LOG_DEBUG && !settings->verbose)
+        return;
+    char stamp[32];
+    struct tm parts;
+    strftime(stamp, sizeof stamp, "%FT%TZ", gmtime_r(&(time_t){time(NULL)}, &parts));
+    fprintf(stderr, "%s %s: %s\n", stamp, names[level], message);
+}
+
+static int parse(int argc, char **argv, struct settings *settings)
+{
+    static const struct option options[] = {{"data", required_argument, NULL, 'd'},
+                                            {"listen", required_argument, NULL, 'l'},
+                                            {"log-size", required_argument, NULL, 's'},
+                                            {"pub-listen", required_argument, NULL, 'p'},
+                                            {"key-file", required_argument, NULL, 'k'},
+                                            {"allow-file", required_argument, NULL, 'a'},
+                                            {"insecure", no_argument, NULL, 'i'},
+                                            {"verbose", no_argument, NULL, 'v'},
+                                            {0}};
+    struct broker_options *broker = &settings->broker;
+    for (int option; (option = getopt_long(argc, argv, ":", options, NULL)) != -1;) {
+        switch (option) {
+        case 'd':
+            broker->data_path = optarg;
+            break;
+        case 'l':
+            broker->listen = optarg;
+            break;
+        case 's':
+            if (cli_quantity("--log-size", BASE_SIZE, optarg, &broker->log_bytes) != CLI_DONE)
+                return CLI_USAGE;
+            break;
+        case 'p':
+            broker->pub_listen = optarg;
+            break;
+        case 'k':
+            broker->key_file = optarg;
+            break;
+        case 'a':
+            broker->allow_file = optarg;
+            break;
+        case 'i':
+            broker->insecure = true;
+            break;
+        case 'v':
+            settings->verbose = true;
+            break;
+        default:
+            return cli_bad_option(option, argv);
+        }
+    }
+    if (optind < argc)
+        return cli_usage("\"%s\" is not an option", argv[optind]);
+    if (!broker->data_path)
+        return cli_usage("--data is needed: a directory for the broker's log");
+    if (broker->log_bytes < BROKER_MIN_LOG_BYTES || broker->log_bytes > BROKER_MAX_LOG_BYTES)
+        return cli_usage("--log-size must be from 16MiB to 64GiB");
+    if (!broker->key_file != !broker->allow_file)
+        return cli_usage("CURVE needs both --key-file and --allow-file");
+    return CLI_DONE;
+}
+
+/* Returns a descriptor that is readable once the broker is told to stop. The limit on descriptors
+ * is the only one that libzmq has on connections. */
+static int prepare_process(void)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
+        limit.rlim_cur = base_min(limit.rlim_max, MAX_DESCRIPTORS);
+        setrlimit(RLIMIT_NOFILE, &limit);
+    }
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+    sigset_t stops;
+    sigemptyset(&stops);
+    sigaddset(&stops, SIGTERM);
+    sigaddset(&stops, SIGINT);
+    sigprocmask(SIG_BLOCK, &stops, NULL);
+    return signalfd(-1, &stops, SFD_CLOEXEC);
+}
+
+static tierce_status serve(struct broker *broker, const struct settings *settings, int stop_fd)
+{
+    base_log(&settings->broker.log, TIERCE_LOG_INFO, "ready");
+    while (!broker_step(broker, &stop_fd, 1, BASE_NEVER))
+        ;
+    return TIERCE_OK;
+}
+
+static int run(int argc, char **argv)
+{
+    struct settings settings = {{.listen = CLI_DEFAULT_BROKER,
+                                 .log_bytes = DEFAULT_LOG_BYTES,
+                                 .log = {write_log, &settings}}};
+    if (parse(argc, argv, &settings) != CLI_DONE)
+        return CLI_USAGE;
+    int stop_fd = prepare_process();
+    if (stop_fd < 0)
+        return cli_exit_status(base_fail(TIERCE_UNAVAILABLE, "cannot watch for signals: %m"));
+    struct broker *broker = NULL;
+    tierce_status status = broker_open(&settings.broker, &broker);
+    if (status == TIERCE_OK) {
+        status = serve(broker, &settings, stop_fd);
+        broker_close(broker);
+    }
+    if (status == TIERCE_OK)
+        base_log(&settings.broker.log, TIERCE_LOG_INFO, "stopped");
+    close(stop_fd);
+    return cli_exit_status(status);
+}
+
+const struct cli_command cli_broker_command = {
+    "broker", "Run the broker, which logs events and passes them to every host",
+    "Usage: tierce broker --data DIR [--listen ENDPOINT] [--http ADDRESS]\n\n"
+    "Runs until SIGTERM or SIGINT, and logs to standard error.\n\n"
+    "  --data DIR             where the log is kept; made if it is missing\n"
+    "  --listen ENDPOINT      for hosts and publishers; default " CLI_DEFAULT_BROKER ".\n"
+    "                         Subscribers use the next port up, or for ipc:// PATH.events\n"
+    "  --log-size SIZE        the most that the log takes on disk; default 256MiB\n"
+    "  --pub-listen ENDPOINT  also take events from plain PUB sockets, which can lose them\n"
+    "  --verbose              also log each relay that comes or goes\n\n"
+    "An address beyond loopback needs these, or --insecure:\n"
+    "  --key-file FILE        the broker's secret CURVE key, from \"tierce keygen\"\n"
+    "  --allow-file FILE      the public keys of the clients that may connect, one a line\n",
+    run};

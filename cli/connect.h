@@ -1,0 +1,49 @@
+/* The flags of every subcommand that talks to the broker. */
+#pragma once
+
+#include <getopt.h>
+
+#include "base/units.h"
+#include "bus/bus.h"
+#include "cli/cli.h"
+
+#define CLI_DEFAULT_BROKER "tcp://127.0.0.1:7480"
+
+enum {
+    CLI_OPTION_BROKER = 0x100,
+    CLI_OPTION_BROKER_KEY_FILE,
+    CLI_OPTION_KEY_FILE,
+    CLI_OPTION_TIMEOUT
+};
+
+/* Rows for getopt_long's table, and lines for --help. */
+/* clang-format off */
+#define CLI_CONNECT_OPTIONS                                                                        \
+    {"broker", required_argument, NULL, CLI_OPTION_BROKER},                                        \
+    {"broker-key-file", required_argument, NULL, CLI_OPTION_BROKER_KEY_FILE},                      \
+    {"key-file", required_argument, NULL, CLI_OPTION_KEY_FILE},                                    \
+    {"timeout", required_argument, NULL, CLI_OPTION_TIMEOUT}
+
+#define CLI_CONNECT_HELP                                                                           \
+    "  --broker ENDPOINT       default " CLI_DEFAULT_BROKER "\n"                                   \
+    "  --broker-key-file FILE  the broker's public key, if it uses CURVE\n"                        \
+    "  --key-file FILE         this client's secret key, likewise\n"                               \
+    "  --timeout DURATION      how long to wait for the broker; default 3s\n"
+/* clang-format on */
+
+/* Starts as {0}, and must stay in place while it is open. */
+struct cli_connection {
+    struct base_bus_config config;
+    struct bus *bus;
+};
+
+/* Each of these returns an exit status, and has complained unless that is CLI_DONE. */
+
+/* Takes what getopt_long returned, when it is none of the subcommand's own options. */
+int cli_connect_option(struct cli_connection *connection, int option, char **argv);
+
+/* Fills in the defaults and opens the bus. Close it with bus_close. */
+int cli_connect(struct cli_connection *connection);
+
+/* Reads a flag's duration or size, which must not be zero. */
+int cli_quantity(const char *flag, enum base_quantity kind, const char *text, uint64_t *value);
