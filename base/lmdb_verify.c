@@ -221,8 +221,6 @@ static bool check_free_pages(struct file *file, struct bytes key, struct bytes l
     return true;
 }
 
-/* NOLINTBEGIN(misc-no-recursion): at most MAX_DEPTH pages deep, in each of two trees. */
-
 static bool check_value(struct walk *walk, const struct node *node, struct bytes key)
 {
     struct file *file = walk->file;
@@ -292,8 +290,6 @@ static bool walk_tree(struct file *file, struct tree tree, enum role role)
         return flawed(file, "a database's totals are wrong");
     return true;
 }
-
-/* NOLINTEND(misc-no-recursion) */
 
 static bool read_meta(const struct file *file, size_t number, struct meta *meta)
 {

@@ -16,6 +16,7 @@
 
 enum {
     FILE_MODE = 0600,
+    OPEN_PATIENCE_MS = 1000,
     MAX_HOST_READERS = 8000,
     LOCK_FILE_BYTES = 512 << 10 /* 64 bytes a reader, and a header */
 };
@@ -250,7 +251,7 @@ static int acquire(struct l2 *l2, enum l2_start start)
     if (!l2->files)
         return ENOMEM;
     l2->files->users = 1;
-    if (!base_gate_enter(&l2->shared->table_gate, L2_PATIENCE_MS))
+    if (!base_gate_enter(&l2->shared->table_gate, OPEN_PATIENCE_MS))
         return EBUSY;
     int error = open_environment(l2, start);
     base_gate_leave(&l2->shared->table_gate);

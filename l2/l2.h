@@ -94,10 +94,11 @@ tierce_status l2_put(struct l2 *l2, uint64_t id, const struct l2_record *record)
 tierce_status l2_get_terms(struct l2 *l2, uint64_t id, struct l2_terms *terms);
 tierce_status l2_set_terms(struct l2 *l2, uint64_t id, const struct l2_terms *terms);
 
-/* Deletes the record if its position is before `position`. */
+/* Deletes the record if its position is before `position`; TIERCE_OK either way. A delete, like an
+ * eviction, may take effect before l2_commit, and even if that fails. */
 tierce_status l2_delete(struct l2 *l2, uint64_t id, uint64_t position);
 
-/* Ends the transaction, with all of it done or none. */
+/* Ends the transaction, with all of it done or none. l2_unlock abandons one that is still open. */
 tierce_status l2_commit(struct l2 *l2);
 
 /* ---- Health ---- */

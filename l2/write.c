@@ -210,14 +210,14 @@ static int apply_with_room(struct l2 *l2, const struct change *change)
     int error = apply(l2, change);
     uint64_t extra_pages = 0;
     bool wedged = false;
+    bool batch = writer->whole && writer->redo.size;
     for (int attempt = 0; error == MDB_MAP_FULL && attempt < MAX_ATTEMPTS; attempt++) {
         if (writer->uncopied_id)
             return error;
-        /* A small transaction, or any on its first try, may only have been held up by a reader. */
-        bool large = writer->whole && writer->redo.size;
-        if (large && attempt)
+        /* A lone change, or any on its first try, may only have been held up by a reader. */
+        if (batch && attempt)
             extra_pages = extra_pages ? 2 * extra_pages : l2->file_pages / 16;
-        error = start_over(l2, large ? extra_pages : 0, &wedged);
+        error = start_over(l2, extra_pages, &wedged);
         if (!error)
             error = apply(l2, change);
     }
