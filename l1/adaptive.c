@@ -79,16 +79,15 @@ static uint32_t fingerprint(uint64_t hash)
 static uint32_t take_ghost(struct l1_ghosts *ghosts, uint64_t hash)
 {
     _Atomic uint32_t *bucket = ghost_bucket(ghosts, hash);
-    for (size_t i = 0; i < BUCKET_GHOSTS; i++) {
-        uint32_t ghost = l1_peek(&bucket[i]);
-        if (ghost >> PRINT_SHIFT != fingerprint(hash))
-            continue;
-        for (; i + 1 < BUCKET_GHOSTS; i++)
-            l1_poke(&bucket[i], l1_peek(&bucket[i + 1]));
-        l1_poke(&bucket[i], 0);
-        return ghost;
-    }
-    return 0;
+    unsigned matches = 0;
+    for (size_t i = 0; i < BUCKET_GHOSTS; i++)
+        matches |= (unsigned)(l1_peek(&bucket[i]) >> PRINT_SHIFT == fingerprint(hash)) << i;
+    if (!matches)
+        return 0;
+    _Atomic uint32_t *slot = &bucket[__builtin_ctz(matches)];
+    uint32_t ghost = l1_peek(slot);
+    l1_poke(slot, 0);
+    return ghost;
 }
 
 static void remember(struct l1_lane *lane, l1_ref ref, uint64_t hash)
@@ -272,6 +271,21 @@ static l1_ref victim(struct l1_lane *lane)
     }
 }
 
+/* Starts to fetch what the next eviction will probably touch. */
+static void look_ahead(struct l1_lane *lane)
+{
+    struct l1 *l1 = lane->l1;
+    if (lane->queues[MAIN].count)
+        l1_node_prefetch(l1_node(l1_node(lane->queues[MAIN].front)->next), L1_KEY_LINES);
+    if (!lane->queues[OLD].count || !l1->ghosts.slots)
+        return;
+    struct l1_node *node = l1_node(lane->queues[OLD].front);
+    l1_node_prefetch(l1_node(node->next), L1_KEY_LINES);
+    uint64_t hash = l1_node_hash(&l1->index, node);
+    l1_prefetch_to_write(l1_home(l1_index_table(&l1->index), hash));
+    l1_prefetch_to_write(ghost_bucket(&l1->ghosts, hash));
+}
+
 static void insert(struct l1_lane *lane, l1_ref ref)
 {
     struct l1_adaptive_state *state = &lane->state.adaptive;
@@ -285,6 +299,7 @@ static void insert(struct l1_lane *lane, l1_ref ref)
     struct l1_queue *young = &lane->queues[YOUNG];
     for (unsigned i = 0; i < 4 && young->count > state->small_target / 10; i++)
         advance(lane, young->front, OLD);
+    look_ahead(lane);
 }
 
 static unsigned heat(struct l1_node *node)

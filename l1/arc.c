@@ -3,7 +3,7 @@
  * number of entries, so that it works under a limit in bytes. Under the lane's lock. */
 #include "l1/lane.h"
 
-/* A node's mark, and the number of its queue. */
+/* The queues. A node's mark counts its uses, so it is zero in RECENT. */
 enum {
     RECENT,
     FREQUENT,
@@ -20,7 +20,7 @@ struct l1_arc_ghost {
 
 static unsigned queue_of(l1_ref ref)
 {
-    return l1_node_mark(l1_node(ref));
+    return l1_node_mark(l1_node(ref)) ? FREQUENT : RECENT;
 }
 
 static uint32_t *bucket_of(struct l1_arc_state *arc, uint64_t hash)
@@ -157,9 +157,9 @@ static void take_out(struct l1_lane *lane, l1_ref ref)
 
 static void touch(struct l1_lane *lane, l1_ref ref)
 {
-    l1_poke(&l1_node(ref)->hits, 0);
+
     l1_queue_move(&lane->queues[queue_of(ref)], &lane->queues[FREQUENT], ref);
-    l1_node_set_mark(l1_node(ref), FREQUENT);
+    l1_mark_use(l1_node(ref));
 }
 
 static bool review(struct l1_lane *lane, uint64_t cache_entries)
@@ -167,11 +167,6 @@ static bool review(struct l1_lane *lane, uint64_t cache_entries)
     if (lane->state.arc.capacity > 2 * cache_entries + 64)
         drop_all_ghosts(lane);
     return false;
-}
-
-static unsigned heat(struct l1_node *node)
-{
-    return l1_node_mark(node);
 }
 
 const struct l1_policy l1_arc = {.bytes_per_entry = sizeof(struct l1_arc_ghost),
@@ -182,5 +177,4 @@ const struct l1_policy l1_arc = {.bytes_per_entry = sizeof(struct l1_arc_ghost),
                                  .remove = take_out,
                                  .touch = touch,
                                  .review = review,
-                                 .reset = drop_all_ghosts,
-                                 .heat = heat};
+                                 .reset = drop_all_ghosts};

@@ -46,7 +46,8 @@ static size_t round_up(size_t size, size_t unit)
     return (size + unit - 1) / unit * unit;
 }
 
-/* Aligned for huge pages. `size` is a multiple of the system's page size. */
+/* Aligned for huge pages, and left out of a forked child, which would abandon it. `size` is a
+ * multiple of the system's page size. */
 static char *map_aligned(size_t size)
 {
     char *start = mmap(NULL, size + L1_CHUNK_SIZE, PROT_READ | PROT_WRITE,
@@ -57,6 +58,7 @@ static char *map_aligned(size_t size)
     if (lead)
         munmap(start, lead);
     munmap(start + lead + size, L1_CHUNK_SIZE - lead);
+    madvise(start + lead, size, MADV_DONTFORK);
     return start + lead;
 }
 

@@ -11,6 +11,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "base/clock.h"
+
 /* `parked` is this once a barrier has made sure of it, and before that a writer's own ticket. */
 enum {
     PARKED = 1
@@ -20,7 +22,7 @@ struct l1_epochs l1_epochs = {1};
 _Thread_local struct l1_thread *l1_self __attribute__((tls_model("initial-exec")));
 
 static _Atomic(struct l1_thread *) threads;
-static pthread_once_t once = PTHREAD_ONCE_INIT;
+
 static pthread_key_t exit_key;
 static bool has_exit_key, has_barrier;
 
@@ -37,7 +39,8 @@ static void release_record(void *record)
     atomic_store(&self->taken, false);
 }
 
-static void set_up(void)
+/* At load, since registering takes milliseconds once a process has a second thread. */
+__attribute__((constructor(101))) static void set_up(void)
 {
     has_exit_key = pthread_key_create(&exit_key, release_record) == 0;
     has_barrier = membarrier(MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED);
@@ -71,7 +74,7 @@ static struct l1_thread *claim_record(void)
 
 bool l1_enrol(void)
 {
-    pthread_once(&once, set_up);
+
     l1_self = has_exit_key ? claim_record() : NULL;
     if (l1_self && pthread_setspecific(exit_key, l1_self) != 0)
         release_record(l1_self);
@@ -110,8 +113,10 @@ bool l1_epoch_passed(uint64_t epoch)
             ticket = l1_epoch_advance();
         atomic_compare_exchange_strong(&thread->parked, &parked, ticket);
     }
+    /* A sandbox may forbid it later on. Waiting for the store buffers to drain does as well. */
     if (ticket && !membarrier(MEMBARRIER_CMD_PRIVATE_EXPEDITED))
-        return false;
+        for (uint64_t end_ms = base_real_ms() + 2; base_real_ms() < end_ms;)
+            sched_yield();
 
     bool passed = true;
     for (struct l1_thread *thread = first; ticket && thread; thread = thread->next) {

@@ -12,8 +12,7 @@ enum {
 /* What one thread keeps for one cache. */
 struct l1_local {
     _Atomic uint64_t hits;
-    uint32_t lane;           /* where its puts go */
-    _Atomic uint8_t discard; /* takes the stores that a hit need not make */
+    uint32_t lane; /* where its puts go */
 };
 
 /* Never freed: a thread that ends leaves its record, counts included, to the next. */

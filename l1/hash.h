@@ -1,51 +1,69 @@
-/* The keyed hash of a cache's keys: AES rounds where the processor has 512-bit vectors, and XXH3
- * elsewhere. Nothing stores it, so the two need not agree. */
+/* The keyed hash of a cache's keys. A hit waits for it, so up to 64 bytes it is two multiplications
+ * deep; longer keys go to XXH3. Nothing stores it. */
 #pragma once
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
+#include <string.h>
 
 #include "base/hash.h"
 #include "base/util.h"
 
 enum {
-    L1_VECTOR_SIZE = 64
+    L1_SHORT_KEY_SIZE = 64
 };
 
 struct l1_hasher {
-    _Alignas(L1_VECTOR_SIZE) uint64_t secret[L1_VECTOR_SIZE / sizeof(uint64_t)];
-    bool wide;
+    uint64_t secret[10];
 };
 
-/* Whether new caches use the L1_WIDE code. A test may turn it off before it makes any. */
-extern bool l1_wide_allowed;
-
-void l1_hasher_init(struct l1_hasher *hasher);
-uint64_t l1_hash(const struct l1_hasher *hasher, const void *key, size_t key_size);
-
-#ifdef __x86_64__
-#include <immintrin.h>
-
-#define L1_WIDE __attribute__((target("avx512f,avx512bw,avx512vl,vaes,aes,bmi,bmi2")))
-
-/* Selects the first `size` bytes of a vector, or all of them for a size from 64 to 255. */
-L1_WIDE static inline __mmask64 l1_first_bytes(size_t size)
+static inline void l1_hasher_init(struct l1_hasher *hasher)
 {
-    return _bzhi_u64(UINT64_MAX, (unsigned)size);
+    uint64_t seed = base_random();
+    for (size_t i = 0; i < BASE_COUNT(hasher->secret); i++)
+        hasher->secret[i] = base_hash(&i, sizeof i, seed);
 }
 
-/* The hash of a key of at most one vector, padded with zeros. Each quarter has two rounds with its
- * own secret, so that they cannot cancel when folded. The size enters between the rounds. */
-L1_WIDE static inline uint64_t l1_hash_vector(const struct l1_hasher *hasher, __m512i key,
-                                              size_t key_size)
+/* Both halves of the product, so that every bit of it depends on every bit of each factor. */
+static inline uint64_t l1_fold(uint64_t a, uint64_t b)
 {
-    __m512i secret = _mm512_load_si512(hasher->secret);
-    __m512i mixed = _mm512_aesenc_epi128(_mm512_xor_si512(key, secret), secret);
-    mixed = _mm512_aesenc_epi128(mixed, _mm512_zextsi128_si512(_mm_cvtsi32_si128((int)key_size)));
-    __m256i half =
-        _mm256_aesenc_epi128(_mm512_castsi512_si256(mixed), _mm512_extracti64x4_epi64(mixed, 1));
-    __m128i all = _mm_aesenc_si128(_mm256_castsi256_si128(half), _mm256_extracti128_si256(half, 1));
-    return (uint64_t)_mm_cvtsi128_si64(_mm_aesenc_si128(all, all));
+    unsigned __int128 product = (unsigned __int128)a * b;
+    return (uint64_t)product ^ (uint64_t)(product >> 64);
 }
-#endif
+
+static inline uint64_t l1_load(const char *bytes, size_t size)
+{
+    uint64_t word = 0;
+    memcpy(&word, bytes, size);
+    return word;
+}
+
+static inline uint64_t l1_fold_16(const char *bytes, const uint64_t *secret)
+{
+    return l1_fold(l1_load(bytes, 8) ^ secret[0], l1_load(bytes + 8, 8) ^ secret[1]);
+}
+
+/* Reads from both ends, so that the pieces cover the key whatever its size. */
+__attribute__((always_inline)) static inline uint64_t l1_hash(const struct l1_hasher *hasher,
+                                                              const void *key, size_t key_size)
+{
+    const uint64_t *secret = hasher->secret;
+    const char *start = key;
+    uint64_t sum;
+    if (key_size > L1_SHORT_KEY_SIZE)
+        return base_hash(key, key_size, secret[0]);
+    if (key_size >= 16) {
+        const char *end = start + key_size;
+        sum = l1_fold_16(start, secret) + l1_fold_16(end - 16, secret + 2);
+        if (key_size > 32)
+            sum += l1_fold_16(start + 16, secret + 4) + l1_fold_16(end - 32, secret + 6);
+    } else if (key_size >= 8) {
+        sum = l1_fold(l1_load(start, 8) ^ secret[0], l1_load(start + key_size - 8, 8) ^ secret[1]);
+    } else if (key_size >= 4) {
+        sum = l1_fold(l1_load(start, 4) ^ secret[0], l1_load(start + key_size - 4, 4) ^ secret[1]);
+    } else {
+        uint64_t word = 0;
+        for (size_t i = 0; i < key_size; i++)
+            word = word << 8 | (uint8_t)start[i];
+        sum = l1_fold(word ^ secret[0], secret[1]);
+    }
+    return l1_fold(sum ^ secret[8], secret[9] + key_size);
+}

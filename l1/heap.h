@@ -14,6 +14,13 @@ struct l1_heap {
 l1_ref l1_heap_alloc(struct l1_heap *heap, size_t slot_size);
 void l1_heap_free(struct l1_heap *heap, l1_ref ref);
 
+/* Whether freeing this slot and allocating one of that size would change nothing. */
+static inline bool l1_heap_can_reuse(l1_ref ref, size_t slot_size)
+{
+    const struct l1_page *page = l1_page_of(ref);
+    return page->slot_size == slot_size && page->used == page->slots;
+}
+
 /* If too much of the heap is holes, withdraws a sparse page, whose nodes the caller should move.
  * The others of its size have room for them. Else NULL. */
 struct l1_page *l1_heap_withdraw(struct l1_heap *heap);

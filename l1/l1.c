@@ -54,7 +54,7 @@ void l1_destroy(struct l1 *l1)
     l1_array_free(l1, sizeof *l1);
     while (l1_arena_purge(0))
         ;
-    l1_bodies_trim();
+    l1_bodies_trim(false);
 }
 
 void l1_after_fork(void)

@@ -52,6 +52,13 @@ void l1_after_fork(void);
 bool l1_hit(struct l1 *l1, const void *key, size_t key_size, uint64_t now_ms, uint8_t stamp,
             tierce_value *value);
 
+enum {
+    L1_PREFETCH_KEYS = 32
+};
+
+/* Starts to bring up to L1_PREFETCH_KEYS entries into the processor's cache. */
+void l1_prefetch(struct l1 *l1, const tierce_key *keys, size_t count);
+
 /* An entry found between these stays readable until the end. No nesting, blocking or writing in
  * between. l1_read_begin fails only for lack of memory, on a thread's first read. */
 bool l1_read_begin(void);

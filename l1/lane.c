@@ -1,10 +1,6 @@
 /* A lane's quota, and the life of its nodes from removal to reuse. lane.h has the locking rules. */
 #include "l1/lane.h"
 
-enum {
-    MAX_BYTE_SLICE = 64 << 10
-};
-
 bool l1_lane_add(struct l1 *l1)
 {
     struct l1_lane *lane = l1_array_new(sizeof *lane);
@@ -49,18 +45,6 @@ struct l1_lane *l1_fullest_lane(struct l1 *l1)
 
 /* ---- Quota ---- */
 
-/* Quota moves in slices, so that lanes seldom meet at the spare; but a limit in entries is exact.
- */
-static int64_t entry_slice(struct l1 *l1)
-{
-    return l1_peek(&l1->max_entries) == L1_NO_LIMIT ? INT32_MAX : 0;
-}
-
-static int64_t byte_slice(struct l1 *l1)
-{
-    return (int64_t)base_min((uint64_t)l1_peek(&l1->max_bytes) / 256, MAX_BYTE_SLICE);
-}
-
 static int64_t take(_Atomic int64_t *spare, int64_t wanted)
 {
     for (int64_t seen = l1_peek(spare); seen > 0;) {
@@ -77,25 +61,9 @@ void l1_lane_draw(struct l1_lane *lane, int64_t entries, int64_t bytes)
     entries += l1_peek(&lane->entries) - lane->entry_quota;
     bytes += l1_peek(&lane->bytes) - lane->byte_quota;
     if (entries > 0)
-        lane->entry_quota += take(&l1->spare_entries, entries + entry_slice(l1));
+        lane->entry_quota += take(&l1->spare_entries, entries + l1_entry_slice(l1));
     if (bytes > 0)
-        lane->byte_quota += take(&l1->spare_bytes, bytes + byte_slice(l1));
-}
-
-static void give(_Atomic int64_t *spare, int64_t *quota, int64_t used, int64_t slice)
-{
-    if (*quota - used > 2 * slice) {
-        *spare += *quota - used - slice;
-        *quota = used + slice;
-    }
-}
-
-void l1_lane_refund(struct l1_lane *lane, bool keep_some)
-{
-    struct l1 *l1 = lane->l1;
-    give(&l1->spare_entries, &lane->entry_quota, l1_peek(&lane->entries), entry_slice(l1));
-    give(&l1->spare_bytes, &lane->byte_quota, l1_peek(&lane->bytes),
-         keep_some ? byte_slice(l1) : 0);
+        lane->byte_quota += take(&l1->spare_bytes, bytes + l1_byte_slice(l1));
 }
 
 /* ---- Removing ---- */
@@ -155,6 +123,19 @@ size_t l1_lane_shed(struct l1_lane *lane, size_t count, enum l1_cause cause)
     return evicted;
 }
 
+void l1_borrow(struct l1 *l1, int64_t entries, int64_t bytes, enum l1_cause cause)
+{
+    l1->spare_entries -= entries;
+    l1->spare_bytes -= bytes;
+    for (size_t evicted = 0; l1->spare_entries < 0 || l1->spare_bytes < 0;) {
+        if (!evicted) /* Unused quota goes first. */
+            for (unsigned i = 0; i < l1->lane_count; i++)
+                l1_lane_shed(l1->lanes[i], 0, cause);
+        bool owing = l1->spare_entries < 0 || l1->spare_bytes < 0;
+        evicted = owing ? l1_lane_shed(l1_fullest_lane(l1), 1, cause) : 0;
+    }
+}
+
 void l1_lane_succeed(struct l1_lane *lane, l1_ref old, l1_ref ref)
 {
     struct l1_node *from = l1_node(old), *to = l1_node(ref);
@@ -192,35 +173,58 @@ void l1_lane_clear(struct l1_lane *lane, enum l1_cause cause)
 
 /* ---- Reusing ---- */
 
-static void free_ripe(struct l1_lane *lane, uint64_t bytes)
+/* Takes the first ripe node, which is then just a slot. */
+static inline l1_ref take_ripe(struct l1_lane *lane)
 {
     struct l1_chain *ripe = &lane->ripe;
-    for (uint64_t freed = 0; ripe->first && freed < bytes;) {
-        l1_ref ref = ripe->first;
-        struct l1_node *node = l1_node(ref);
-        uint64_t charge = (uint64_t)l1_charge(lane->l1, l1_node_sizes(node));
-        ripe->first = ref == ripe->last ? 0 : node->next;
-        ripe->bytes -= charge;
-        freed += charge;
-        lane->cleared_bytes -= base_min(lane->cleared_bytes, charge);
-        if (node->shape == L1_BOXED)
-            l1_body_release(l1_node_body(node));
-        l1_heap_free(&lane->heap, ref);
+    l1_ref ref = ripe->first;
+    struct l1_node *node = l1_node(ref);
+    uint64_t charge = (uint64_t)l1_charge(lane->l1, l1_node_sizes(node));
+    ripe->first = ref == ripe->last ? 0 : node->next;
+    ripe->bytes -= charge;
+    lane->cleared_bytes -= base_min(lane->cleared_bytes, charge);
+    if (ripe->first)
+        l1_node_prefetch(l1_node(ripe->first), L1_USUAL_LINES);
+    if (node->shape == L1_BOXED) {
+        l1_body_release(l1_node_body(node));
+        lane->freed_body_in_turn = true;
     }
+    return ref;
 }
 
-void l1_lane_reclaim(struct l1_lane *lane, uint64_t bytes)
+l1_ref l1_lane_alloc(struct l1_lane *lane, size_t slot_size)
+{
+    if (lane->ripe.first) {
+        l1_ref ref = take_ripe(lane);
+        if (l1_heap_can_reuse(ref, slot_size))
+            return ref;
+        l1_heap_free(&lane->heap, ref);
+    }
+    return l1_heap_alloc(&lane->heap, slot_size);
+}
+
+void l1_lane_free(struct l1_lane *lane, uint64_t most_bytes, uint64_t keep_bytes)
+{
+    keep_bytes = base_max(keep_bytes, lane->ripe.bytes - base_min(lane->ripe.bytes, most_bytes));
+    while (lane->ripe.bytes > keep_bytes)
+        l1_heap_free(&lane->heap, take_ripe(lane));
+}
+
+uint64_t l1_lane_seal(struct l1_lane *lane)
+{
+    append(&lane->waiting, lane->fresh);
+    lane->fresh = (struct l1_chain){0};
+    return lane->waiting_epoch = l1_epoch_advance();
+}
+
+void l1_lane_ripen(struct l1_lane *lane)
 {
     if (lane->waiting.first && l1_epoch_passed(lane->waiting_epoch)) {
         append(&lane->ripe, lane->waiting);
         lane->waiting = (struct l1_chain){0};
     }
-    if (!lane->waiting.first && lane->fresh.first) {
-        lane->waiting = lane->fresh;
-        lane->fresh = (struct l1_chain){0};
-        lane->waiting_epoch = l1_epoch_advance();
-    }
-    free_ripe(lane, bytes);
+    if (!lane->waiting.first && lane->fresh.first)
+        l1_lane_seal(lane);
 }
 
 void l1_lane_destroy(struct l1_lane *lane)
@@ -228,7 +232,7 @@ void l1_lane_destroy(struct l1_lane *lane)
     l1_lane_clear(lane, L1_KEEP);
     append(&lane->ripe, lane->waiting);
     append(&lane->ripe, lane->fresh);
-    free_ripe(lane, UINT64_MAX);
+    l1_lane_free(lane, UINT64_MAX, 0);
     l1_array_free(lane, sizeof *lane);
 }
 

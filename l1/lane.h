@@ -5,8 +5,8 @@
  * it opens more. A thread keeps to one lane for a turn of puts and then moves on, so threads seldom
  * share a lane's cache lines, and every lane sees a fair sample of the keys.
  *
- * Lock order: lanes by number, a key's bucket, the arena. A thread may wait for a lock inside a
- * read, so none waits for readers while it holds a lock or is reading. */
+ * Lock order: `debtor`, lanes by number, a key's bucket, the arena. A thread may wait for a lock
+ * inside a read, so none waits for readers while it holds a lock or is reading. */
 #pragma once
 
 #include "l1/epoch.h"
@@ -31,7 +31,7 @@ struct l1_chain {
 struct l1_lane {
     _Alignas(BASE_CACHE_LINE) l1_lock lock; /* Guards the rest; other lanes peek at the sizes. */
     uint8_t number;
-    bool evicted_in_turn;
+    bool evicted_in_turn, freed_body_in_turn;
     struct l1 *l1;
     _Atomic int64_t entries, bytes;
     int64_t entry_quota, byte_quota;
@@ -57,14 +57,15 @@ struct l1 {
     bool orders_hits;                        /* the policy has `touch` */
     unsigned number;                         /* in the process */
     _Atomic unsigned lane_count, open_lanes; /* that exist, and that take new keys */
-    _Atomic int64_t max_entries, max_bytes;
+    _Atomic int64_t max_entries, max_bytes;  /* but these under `debtor` */
     uint64_t cleared_epoch, hits_before;
     struct l1_lane *lanes[L1_MAX_LANES];
     struct l1_ghosts ghosts;
 
-    /* The part of the limits that is in no lane's quota. Negative after they are lowered. */
+    /* The part of the limits that is in no lane's quota.  */
     _Alignas(BASE_CACHE_LINE) _Atomic int64_t spare_entries, spare_bytes;
     _Atomic int64_t building_bytes; /* of large bodies not yet stored */
+    l1_lock debtor;                 /* held by the one thread that may make the spare negative */
     atomic_bool crowded;            /* two puts have collided */
 };
 
@@ -81,12 +82,13 @@ struct l1_lane *l1_fullest_lane(struct l1 *l1);
 /* Evicts up to `count` from a lane, and hands back all its unused quota. Returns the number. */
 size_t l1_lane_shed(struct l1_lane *lane, size_t count, enum l1_cause cause);
 
+/* Under `debtor`: takes from the spare, evicting until that is no longer negative. */
+void l1_borrow(struct l1 *l1, int64_t entries, int64_t bytes, enum l1_cause cause);
+
 /* ---- lane.c: under the lane's lock ---- */
 
 /* Gives the lane quota for this much more, as far as the cache has any to spare. */
 void l1_lane_draw(struct l1_lane *lane, int64_t entries, int64_t bytes);
-/* Hands back the quota that it does not use, but for some bytes if `keep_some`. */
-void l1_lane_refund(struct l1_lane *lane, bool keep_some);
 
 /* Removes the policy's victim. `for_new_key` if it makes room for one. */
 void l1_lane_evict(struct l1_lane *lane, enum l1_cause cause, bool for_new_key);
@@ -99,15 +101,21 @@ void l1_lane_succeed(struct l1_lane *lane, l1_ref old, l1_ref ref);
 /* Forgets every node at once. */
 void l1_lane_clear(struct l1_lane *lane, enum l1_cause cause);
 
-/* Frees removed nodes that no reader can see: about `bytes` of them, if there are as many. */
-void l1_lane_reclaim(struct l1_lane *lane, uint64_t bytes);
+/* Makes every removed node that is not ripe wait for a new epoch, which it returns. */
+uint64_t l1_lane_seal(struct l1_lane *lane);
+/* Moves removed nodes a stage towards ripe, if readers allow. */
+void l1_lane_ripen(struct l1_lane *lane);
+/* Frees about `most_bytes` of ripe nodes, or until no more than `keep_bytes` are left. */
+void l1_lane_free(struct l1_lane *lane, uint64_t most_bytes, uint64_t keep_bytes);
+/* A slot, if possible a ripe node's. Zero for lack of memory. */
+l1_ref l1_lane_alloc(struct l1_lane *lane, size_t slot_size);
 /* Empties one sparse page, if the heap needs it. */
 bool l1_lane_compact(struct l1_lane *lane);
 
 /* ---- read.c: inside a read ---- */
 
-/* Tells a policy that orders its hits of one. False if its lane is busy. */
-bool l1_reorder(struct l1 *l1, struct l1_node *node);
+/* Tells a policy that orders its hits of one, or if its lane is busy, leaves word in the node. */
+void l1_reorder(struct l1 *l1, struct l1_node *node);
 
 /* ---- upkeep.c: with no lock held, and outside a read ---- */
 
@@ -135,17 +143,57 @@ static inline bool l1_lane_has_room(struct l1_lane *lane, int64_t entries, int64
            l1_peek(&lane->bytes) + bytes <= lane->byte_quota;
 }
 
+/* Quota moves in slices, so that lanes seldom meet at the spare. A limit in entries is exact. */
+static inline int64_t l1_entry_slice(struct l1 *l1)
+{
+    return l1_peek(&l1->max_entries) == L1_NO_LIMIT ? INT32_MAX : 0;
+}
+
+static inline int64_t l1_byte_slice(struct l1 *l1)
+{
+    return (int64_t)base_min((uint64_t)l1_peek(&l1->max_bytes) / 256, 64 << 10);
+}
+
+static inline void l1_give_back(_Atomic int64_t *spare, int64_t *quota, int64_t used, int64_t slice)
+{
+    if (*quota - used > 2 * slice) {
+        *spare += *quota - used - slice;
+        *quota = used + slice;
+    }
+}
+
+/* Hands back the quota that the lane does not use, but for some bytes if `keep_some`. */
+static inline void l1_lane_refund(struct l1_lane *lane, bool keep_some)
+{
+    struct l1 *l1 = lane->l1;
+    l1_give_back(&l1->spare_entries, &lane->entry_quota, l1_peek(&lane->entries),
+                 l1_entry_slice(l1));
+    l1_give_back(&l1->spare_bytes, &lane->byte_quota, l1_peek(&lane->bytes),
+                 keep_some ? l1_byte_slice(l1) : 0);
+}
+
 /* How far memory may run ahead of the count, in bodies being built and nodes not yet freed. */
 static inline int64_t l1_leeway(struct l1 *l1)
 {
     return (int64_t)base_min(base_max((uint64_t)l1_peek(&l1->max_bytes) / 32, 256 << 10), 16 << 20);
 }
 
-/* Counts a use with no branch, and with no write to a node that has its fill. */
-static inline void l1_count_use(struct l1_node *node, struct l1_local *local)
+static inline void l1_count_use(struct l1_node *node)
 {
     uint8_t hits = l1_peek(&node->hits);
-    l1_poke(hits < L1_MAX_HITS ? &node->hits : &local->discard, hits + 1);
+    if (hits < L1_MAX_HITS)
+        l1_poke(&node->hits, hits + 1);
+}
+
+static inline void l1_count_hit(struct l1 *l1, struct l1_node *node, struct l1_local *local)
+{
+    l1_poke(&local->hits, l1_peek(&local->hits) + 1);
+    if (L1_LIKELY(l1_peek(&node->hits) == L1_MAX_HITS))
+        return;
+    if (l1->orders_hits)
+        l1_reorder(l1, node);
+    else
+        l1_count_use(node);
 }
 
 /* For a policy that orders its hits: the first choice without a use that found the lane busy. */
@@ -162,9 +210,16 @@ static inline l1_ref l1_first_unused(struct l1_lane *lane, l1_ref (*choose)(stru
 /* A key's locks, taken inside a read. */
 struct l1_hold {
     struct l1_lane *lane; /* its node's, if it has one */
-    struct l1_bucket *home;
-    l1_ref ref; /* zero if it is absent */
+    l1_lock *key_lock;    /* NULL if there is one lane, whose lock is enough */
+    l1_ref ref;           /* zero if it is absent */
 };
+
+static inline void l1_release_key(struct l1_hold hold)
+{
+    if (hold.key_lock)
+        l1_unlock(hold.key_lock);
+    l1_unlock(&hold.lane->lock);
+}
 
 /* `lane` is locked, and is the one held if the key is absent. */
 static inline struct l1_hold l1_hold_key(struct l1_lane *lane, uint64_t hash, const void *key,
@@ -172,21 +227,15 @@ static inline struct l1_hold l1_hold_key(struct l1_lane *lane, uint64_t hash, co
 {
     for (struct l1 *l1 = lane->l1;;) {
         struct l1_table *table = l1_index_table(&l1->index);
-        struct l1_bucket *home = l1_home(table, hash);
-        l1_take_lock(&home->lock, L1_HELD);
+        l1_lock *key_lock = l1->lane_count > 1 ? &l1_home(table, hash)->lock : NULL;
+        if (key_lock)
+            l1_take_lock(key_lock, L1_HELD);
         l1_ref ref = l1_table_find(table, hash, key, key_size).ref;
-        struct l1_lane *owner = ref ? l1->lanes[l1_node_lane(l1_node(ref))] : lane;
-        if (owner == lane)
-            return (struct l1_hold){lane, home, ref};
-        l1_unlock(&home->lock);
-        l1_unlock(&lane->lock);
-        lane = owner;
+        struct l1_hold hold = {lane, key_lock, ref};
+        if (!ref || l1_node_lane(l1_node(ref)) == lane->number)
+            return hold;
+        l1_release_key(hold);
+        lane = l1->lanes[l1_node_lane(l1_node(ref))];
         l1_take_lock(&lane->lock, L1_HELD);
     }
-}
-
-static inline void l1_release_key(struct l1_hold hold)
-{
-    l1_unlock(&hold.home->lock);
-    l1_unlock(&hold.lane->lock);
 }

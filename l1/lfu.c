@@ -26,25 +26,29 @@ static unsigned group_of(l1_ref ref)
     return l1_node_mark(l1_node(ref));
 }
 
-/* Zero if there can be no more. */
+static bool grow(struct l1_lfu_state *state)
+{
+    uint32_t capacity = state->capacity ? 2 * state->capacity : L1_MAX_HEAT + 1;
+    struct l1_lfu_group *groups =
+        capacity <= UINT16_MAX + 1 ? realloc(state->groups, capacity * sizeof *groups) : NULL;
+    if (!groups)
+        return false;
+    state->groups = groups;
+    state->used = (uint32_t)base_max(state->used, L1_MAX_HEAT + 1);
+    state->capacity = capacity;
+    return true;
+}
+
+/* Zero if there can be no more. Low counts have fixed groups, so that a mark tells its heat. */
 static unsigned new_group(struct l1_lfu_state *state, uint64_t count)
 {
-    unsigned group = state->free;
-    if (group) {
+    bool fixed = count <= L1_MAX_HEAT + 1;
+    if ((fixed ? !state->groups : !state->free && state->used == state->capacity) && !grow(state))
+        return 0;
+    unsigned group = fixed ? (unsigned)count - 1 : state->free ? state->free : state->used++;
+    if (group == state->free)
         state->free = (uint16_t)state->groups[group].last;
-    } else if (state->used < UINT16_MAX) {
-        if (state->used + 1 >= state->capacity) {
-            uint32_t capacity = state->capacity ? 2 * state->capacity : 16;
-            struct l1_lfu_group *groups = realloc(state->groups, capacity * sizeof *groups);
-            if (!groups)
-                return 0;
-            state->groups = groups;
-            state->capacity = capacity;
-        }
-        group = ++state->used;
-    }
-    if (group)
-        state->groups[group] = (struct l1_lfu_group){count};
+    state->groups[group] = (struct l1_lfu_group){count};
     return group;
 }
 
@@ -74,7 +78,7 @@ static void take_out(struct l1_lane *lane, l1_ref ref)
     l1_ref prev = before(lane, ref), *last = last_of(lane, group);
     if (*last == ref)
         *last = prev && group_of(prev) == group ? prev : 0;
-    if (group && !*last) {
+    if (group > L1_MAX_HEAT && !*last) {
         *last = lane->state.lfu.free;
         lane->state.lfu.free = (uint16_t)group;
     }
@@ -124,15 +128,9 @@ static void reset(struct l1_lane *lane)
     free(lane->state.lfu.groups);
 }
 
-static unsigned heat(struct l1_node *node)
-{
-    return l1_node_mark(node) != 0;
-}
-
 const struct l1_policy l1_lfu = {.insert = insert,
                                  .victim = victim,
                                  .remove = take_out,
                                  .touch = touch,
                                  .moved = moved,
-                                 .reset = reset,
-                                 .heat = heat};
+                                 .reset = reset};

@@ -12,8 +12,16 @@ typedef _Atomic uint8_t l1_lock;
 
 enum {
     L1_HELD = 1,
-    L1_HELD_BY_PUT
+    L1_HELD_BY_PUT,
+    L1_HELD_BY_HIT
 };
+
+static inline void l1_spin(void)
+{
+#ifdef __x86_64__
+    __builtin_ia32_pause();
+#endif
+}
 
 /* One round of a wait: spins at first, then lets the thread that is awaited run. */
 static inline void l1_pause(unsigned round)
@@ -22,10 +30,8 @@ static inline void l1_pause(unsigned round)
         nanosleep(&(struct timespec){.tv_nsec = 20000}, NULL);
     else if (round >= 192)
         sched_yield();
-#ifdef __x86_64__
     else
-        __builtin_ia32_pause();
-#endif
+        l1_spin();
 }
 
 /* Returns zero if it took the lock, or else the holder's kind. */
@@ -52,6 +58,19 @@ static inline void l1_unlock(l1_lock *lock)
 {
     atomic_store_explicit(lock, 0, memory_order_release);
 }
+
+/* Also takes the line from other processors' caches, which compilers do only for a known model. */
+static inline void l1_prefetch_to_write(const void *address)
+{
+#ifdef __x86_64__
+    __asm__("prefetchw (%0)" : : "r"(address));
+#else
+    __builtin_prefetch(address, 1);
+#endif
+}
+
+#define L1_LIKELY(condition) __builtin_expect(!!(condition), true)
+#define L1_UNLIKELY(condition) __builtin_expect(!!(condition), false)
 
 /* For a word whose order does not matter: it has one writer at a time, or is only a hint. */
 #define l1_peek(word) atomic_load_explicit(word, memory_order_relaxed)

@@ -2,14 +2,16 @@
  *
  *     | header, 28 bytes | key | data |       or      | header | pad | extra words | key | data |
  *
- * A large one is a node that points to a body from malloc. Readers may load any field but the
+ * A large one is a node that points to a body of its own. Readers may load any field but the
  * links. The links and the mark are written under the lock of the node's lane. */
 #pragma once
 
 #include <assert.h>
 #include <string.h>
 
+#include "base/util.h"
 #include "l1/arena.h"
+#include "l1/body.h"
 #include "l1/l1.h"
 #include "l1/lock.h"
 
@@ -17,7 +19,9 @@ enum {
     L1_MAX_NODE_SIZE = 1024,
     L1_SIZE_BITS = 11,
     L1_BOXED = UINT16_MAX, /* the shape of a node with a body */
-    L1_MAX_HITS = 3
+    L1_MAX_HITS = 3,
+    L1_KEY_LINES = 2, /* cache lines to prefetch for a key, and for a whole node */
+    L1_USUAL_LINES = 3
 };
 
 struct l1_node {
@@ -34,14 +38,6 @@ struct l1_node {
 #define L1_HEADER_SIZE offsetof(struct l1_node, plain)
 static_assert(L1_HEADER_SIZE == 28, "most of an entry's overhead");
 
-/* | header | extra words | key | data | NUL | */
-struct l1_body {
-    _Atomic(struct l1_node *) node;
-    _Atomic uint32_t holders; /* nodes and borrowers */
-    uint32_t size, key_size, extra_count;
-    _Atomic uint64_t words[];
-};
-
 /* A node with a body. */
 struct l1_box {
     char header[sizeof(struct l1_node)];
@@ -51,6 +47,12 @@ struct l1_box {
 static inline struct l1_node *l1_node(l1_ref ref)
 {
     return l1_address(ref);
+}
+
+static inline void l1_node_prefetch(const struct l1_node *node, size_t lines)
+{
+    for (size_t i = 0; i < lines; i++)
+        __builtin_prefetch((const char *)node + i * BASE_CACHE_LINE);
 }
 
 static inline struct l1_body *l1_node_body(const struct l1_node *node)
@@ -97,11 +99,6 @@ static inline void l1_node_read(struct l1_node *node, struct l1_item *item)
                              .extra = body ? body->words : node->words,
                              .extra_count = body ? body->extra_count : node->shape >> 8U,
                              .stamp = l1_peek(&node->stamp)};
-}
-
-static inline size_t l1_contents_size(size_t extra_count, size_t key_size, size_t size)
-{
-    return extra_count * sizeof(uint64_t) + key_size + size;
 }
 
 static inline size_t l1_inline_size(size_t extra_count, size_t key_size, size_t size)
@@ -156,13 +153,9 @@ static inline struct l1_sizes l1_node_sizes(struct l1_node *node)
 
 /* NULL for lack of memory. The caller is its one holder. */
 struct l1_body *l1_body_new(const struct l1_item *item);
-void l1_body_release(struct l1_body *body);
 
 /* Fills a node that no reader can see yet. It takes over the caller's hold on `body`, if any. */
 void l1_node_write(struct l1_node *node, const struct l1_item *item, struct l1_body *body,
                    unsigned lane);
 
 void l1_node_set_expiry(struct l1_node *node, uint64_t expires_ms);
-
-/* Returns the memory of freed bodies to the system, if there is enough to be worth the time. */
-void l1_bodies_trim(void);

@@ -8,7 +8,8 @@ struct l1;
 struct l1_lane;
 
 enum {
-    L1_QUEUES = 3
+    L1_QUEUES = 3,
+    L1_MAX_HEAT = 15
 };
 
 /* Any function may be NULL but `victim`, `insert` and `remove`. */
@@ -37,8 +38,17 @@ struct l1_policy {
     /* Frees what it has allocated. The caller then zeroes the state. */
     void (*reset)(struct l1_lane *lane);
 
+    /* With no lock. Without it, the mark plus the hits, up to L1_MAX_HEAT. */
     unsigned (*heat)(struct l1_node *node);
 };
+
+/* For a `touch` whose marks count uses. */
+static inline void l1_mark_use(struct l1_node *node)
+{
+    l1_poke(&node->hits, 0);
+    if (l1_node_mark(node) < L1_MAX_HEAT)
+        l1_node_set_mark(node, l1_node_mark(node) + 1U);
+}
 
 extern const struct l1_policy l1_adaptive, l1_lru, l1_lfu, l1_fifo, l1_random, l1_arc;
 

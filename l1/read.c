@@ -1,6 +1,10 @@
-/* Reads, for every processor and every entry; hit.h has the fastest case. They never wait: a
- * policy that orders its hits only tries its lane's lock. */
+/* Reads, for every processor and every entry; hit.h has the fastest case. No thread can block them:
+ * a policy that orders its hits only tries its lane's lock. */
 #include "l1/lane.h"
+
+enum {
+    PATIENT_SPINS = 2048 /* some tens of microseconds */
+};
 
 /* An l1_entry is a node, or one byte into a body, so that a loan can outlast the node. */
 static struct l1_body *body_of(struct l1_entry *entry)
@@ -36,27 +40,51 @@ struct l1_entry *l1_find(struct l1 *l1, const void *key, size_t key_size, struct
     return body ? (void *)((char *)body + 1) : (void *)node;
 }
 
-bool l1_reorder(struct l1 *l1, struct l1_node *node)
+void l1_reorder(struct l1 *l1, struct l1_node *node)
 {
     struct l1_lane *lane = l1->lanes[0];
-    if (l1_peek(&lane->lock) || l1_try_lock(&lane->lock, L1_HELD))
-        return false;
+    /* Upkeep gets a moment to finish, so that it does not upset a lone thread's exact order. */
+    for (unsigned spins = 0; spins < PATIENT_SPINS && l1_peek(&lane->lock) == L1_HELD; spins++)
+        l1_spin();
+    if (l1_peek(&lane->lock) || l1_try_lock(&lane->lock, L1_HELD_BY_HIT)) {
+        l1_count_use(node);
+        return;
+    }
     /* The node may have been removed, or cleared, since this read began. */
     if (node->prev && l1_peek(&l1_self->state) >= l1->cleared_epoch)
         l1->policy->touch(lane, l1_node(node->prev)->next);
     l1_unlock(&lane->lock);
-    return true;
 }
 
 void l1_touch(struct l1 *l1, struct l1_entry *entry, uint8_t stamp)
 {
     struct l1_node *node = node_of(entry);
-    struct l1_local *local = &l1_self->locals[l1->number];
     if (l1_peek(&node->stamp) != stamp)
         l1_poke(&node->stamp, stamp);
-    if (!l1->orders_hits || !l1_reorder(l1, node))
-        l1_count_use(node, local);
-    l1_poke(&local->hits, l1_peek(&local->hits) + 1);
+    l1_count_hit(l1, node, &l1_self->locals[l1->number]);
+}
+
+void l1_prefetch(struct l1 *l1, const tierce_key *keys, size_t count)
+{
+    struct l1_thread *self = l1_enter();
+    if (!self)
+        return;
+    struct l1_table *table = l1_index_table(&l1->index);
+    uint64_t hashes[L1_PREFETCH_KEYS];
+    for (size_t i = 0; i < count; i++) {
+        hashes[i] = l1_hash(&l1->index.hasher, keys[i].data, keys[i].size);
+        __builtin_prefetch(l1_home(table, hashes[i]));
+    }
+    for (size_t i = 0; i < count; i++) {
+        struct l1_bucket *home = l1_home(table, hashes[i]);
+        unsigned matches = l1_match(home, l1_tag(hashes[i]));
+        l1_ref ref = matches ? atomic_load(&home->refs[__builtin_ctz(matches)]) : 0;
+        if (ref)
+            l1_node_prefetch(l1_node(ref), L1_USUAL_LINES);
+        else
+            __builtin_prefetch(home + 1);
+    }
+    l1_leave(self);
 }
 
 bool l1_hit(struct l1 *l1, const void *key, size_t key_size, uint64_t now_ms, uint8_t stamp,

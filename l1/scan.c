@@ -16,7 +16,9 @@ static enum l1_cause show(struct scan *scan, l1_ref ref)
     struct l1_item item;
     l1_node_read(node, &item);
     scan->shown++;
-    return scan->visit(scan->arg, &item, policy->heat ? policy->heat(node) : l1_peek(&node->hits));
+    unsigned heat = policy->heat ? policy->heat(node)
+                                 : base_min(l1_node_mark(node) + l1_peek(&node->hits), L1_MAX_HEAT);
+    return scan->visit(scan->arg, &item, heat);
 }
 
 static void evict(struct scan *scan, l1_ref ref, uint64_t hash, enum l1_cause cause)
@@ -40,7 +42,7 @@ static void prefetch_nodes(struct l1_bucket *bucket)
     for (size_t i = 0; i < L1_BUCKET_SLOTS; i++) {
         l1_ref ref = atomic_load(&bucket->refs[i]);
         if (ref)
-            __builtin_prefetch(&l1_node(ref)->shape);
+            l1_node_prefetch(l1_node(ref), L1_KEY_LINES);
     }
 }
 
@@ -53,7 +55,6 @@ static uint64_t scan_bucket(struct scan *scan, uint64_t start)
     uint64_t end = (((uint64_t)(home - table->buckets + 1) << 32) + table->size - 1) / table->size;
     prefetch_nodes(l1_next_bucket(table, l1_next_bucket(table, home)));
 
-    l1_await_unlock(&home->lock); /* for a put that has been admitted */
     do {
         for (size_t i = 0; i < L1_BUCKET_SLOTS; i++) {
             l1_ref ref = atomic_load(&bucket->refs[i]);
@@ -76,6 +77,10 @@ size_t l1_scan(struct l1 *l1, uint64_t *cursor, size_t budget,
 {
     struct scan scan = {l1, visit, arg};
     size_t buckets = 0;
+    for (unsigned i = 0; i < l1->lane_count; i++) { /* so as to see each put already admitted */
+        l1_take_lock(&l1->lanes[i]->lock, L1_HELD);
+        l1_unlock(&l1->lanes[i]->lock);
+    }
     do {
         struct l1_thread *self = l1_enter();
         if (!self) { /* A pass must not leave what it might have evicted. */

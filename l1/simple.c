@@ -22,7 +22,7 @@ static l1_ref oldest(struct l1_lane *lane)
 
 static void move_to_back(struct l1_lane *lane, l1_ref ref)
 {
-    l1_poke(&l1_node(ref)->hits, 0);
+    l1_mark_use(l1_node(ref));
     l1_queue_move(lane->queues, lane->queues, ref);
 }
 

@@ -5,12 +5,14 @@
 
 enum {
     MIN_BUCKETS = 8,
+    SMALL_BUCKETS = 8192,
     /* Entries per bucket: the most, just after a resize, and the fewest. */
     HIGH_LOAD = 9,
-    NEW_LOAD = 6,
+    NEW_LOAD = 7,
+    NEW_SMALL_LOAD = 5, /* where speed matters more than the bytes */
     LOW_LOAD = 2,
-    /* So a resize ends before the load has risen by half an entry. */
-    BUCKETS_PER_PUT = 2,
+    /* So a resize ends before the load has risen by a quarter of an entry. */
+    BUCKETS_PER_PUT = 4,
     PREFETCH_BUCKETS = 2
 };
 
@@ -47,7 +49,7 @@ static void count_overflow(struct l1_table *table, uint64_t hash, struct l1_buck
         atomic_fetch_add(&at->overflow, (uint16_t)change);
 }
 
-/* Returns the bucket used, or NULL. If `shared`, other lanes may be adding keys too. */
+/* Returns the bucket used, or NULL. */
 static inline struct l1_bucket *add(struct l1_table *table, uint64_t hash, l1_ref ref, bool shared)
 {
     struct l1_bucket *home = l1_home(table, hash), *bucket = home;
@@ -56,7 +58,7 @@ static inline struct l1_bucket *add(struct l1_table *table, uint64_t hash, l1_re
             unsigned index = (unsigned)__builtin_ctz(vacant);
             l1_ref none = 0;
             if (!shared)
-                l1_poke(&bucket->refs[index], ref);
+                atomic_store_explicit(&bucket->refs[index], ref, memory_order_release);
             else if (!atomic_compare_exchange_strong(&bucket->refs[index], &none, ref))
                 continue;
             count_overflow(table, hash, bucket, 1);
@@ -93,11 +95,11 @@ static bool is_copied(struct l1_index *index, struct l1_table *table, struct l1_
     return index->next && bucket && bucket < l1_bucket(table, index->copied);
 }
 
-bool l1_index_add(struct l1_index *index, uint64_t hash, l1_ref ref)
+bool l1_index_add(struct l1_index *index, uint64_t hash, l1_ref ref, bool shared)
 {
     struct l1_table *table = l1_index_table(index);
-    struct l1_bucket *bucket = table == &index->none ? NULL : add(table, hash, ref, true);
-    if (is_copied(index, table, bucket) && !add(index->next, hash, ref, true))
+    struct l1_bucket *bucket = table == &index->none ? NULL : add(table, hash, ref, shared);
+    if (is_copied(index, table, bucket) && !add(index->next, hash, ref, shared))
         index->next_overflowed = true;
     return bucket;
 }
@@ -142,9 +144,7 @@ static void copy_bucket(struct l1_index *index, struct l1_table *table)
     if (index->copied + PREFETCH_BUCKETS < table->size) {
         struct l1_bucket *ahead = l1_bucket(table, index->copied + PREFETCH_BUCKETS);
         for (unsigned used = l1_match(ahead, 0) ^ L1_ALL_SLOTS; used; used &= used - 1) {
-            struct l1_node *node = l1_node(l1_peek(&ahead->refs[__builtin_ctz(used)]));
-            __builtin_prefetch(&node->shape);
-            __builtin_prefetch((char *)node + BASE_CACHE_LINE - 1);
+            l1_node_prefetch(l1_node(l1_peek(&ahead->refs[__builtin_ctz(used)])), L1_KEY_LINES);
         }
     }
     struct l1_bucket *bucket = l1_bucket(table, index->copied++);
@@ -167,7 +167,9 @@ bool l1_index_fit(struct l1_index *index, uint64_t entries, uint64_t puts)
         if (table != &index->none && !is_wrong_size(index, entries))
             return true;
         /* With room for the puts that can come before the copy ends. */
-        uint64_t size = base_max(MIN_BUCKETS, (entries + table->size / BUCKETS_PER_PUT) / NEW_LOAD);
+        entries += table->size / BUCKETS_PER_PUT;
+        uint64_t size = base_max(entries / NEW_LOAD,
+                                 base_min(entries / NEW_SMALL_LOAD + MIN_BUCKETS, SMALL_BUCKETS));
         index->next = l1_array_new(table_bytes(size));
         if (!index->next)
             return false;

@@ -21,10 +21,14 @@
 #endif
 #endif
 
+#ifdef L1_VECTOR_PROBE
+#include <emmintrin.h>
+#endif
+
 enum {
     L1_BUCKET_SLOTS = 12,
     L1_ALL_SLOTS = (1 << L1_BUCKET_SLOTS) - 1,
-    L1_TABLE_BYTES_PER_ENTRY = 11 /* just after it has grown */
+    L1_TABLE_BYTES_PER_ENTRY = 11 /* a little over the average */
 };
 
 struct l1_bucket {
@@ -130,8 +134,8 @@ static inline uint64_t l1_node_hash(const struct l1_index *index, const struct l
 void l1_index_init(struct l1_index *index);
 void l1_index_destroy(struct l1_index *index);
 
-/* Adds an absent key. False if the table is full. */
-bool l1_index_add(struct l1_index *index, uint64_t hash, l1_ref ref);
+/* Adds an absent key. False if the table is full. `shared` if there are several lanes. */
+bool l1_index_add(struct l1_index *index, uint64_t hash, l1_ref ref, bool shared);
 
 /* Puts `ref` in the place of `old`, or removes `old` if it is zero. False if `old` is absent. */
 bool l1_index_replace(struct l1_index *index, uint64_t hash, l1_ref old, l1_ref ref);

@@ -7,7 +7,8 @@
 enum {
     MIN_LANE_ENTRIES = 1024,
     STEP_BYTES = 64 << 10, /* of nodes freed in one step, beyond what the puts call for */
-    IDLE_BYTES = 4 << 20,  /* of free pages that puts leave for the next puts */
+    KEPT_BYTES = 64 << 10, /* of ripe nodes that puts leave for the next puts */
+    IDLE_BYTES = 4 << 20,  /* of free pages, likewise */
     SHED_BATCH = 64
 };
 
@@ -56,24 +57,15 @@ static bool review(struct l1_lane *lane)
            l1->open_lanes < lanes_wanted(l1, entries);
 }
 
-/* Holds a writer back while readers keep too much of what it removed from being freed. */
-static void await_readers(struct l1_lane *lane, uint64_t bytes_to_free)
+/* Holds a writer back until readers let go of what it has removed. */
+static void await_readers(struct l1_lane *lane, uint64_t epoch, uint64_t bytes_to_free)
 {
-    uint64_t allowed = (uint64_t)l1_leeway(lane->l1) / lane->l1->open_lanes;
-    uint64_t epoch = 0;
-    for (unsigned round = 0;; round++) {
-        l1_take_lock(&lane->lock, L1_HELD);
-        l1_lane_reclaim(lane, bytes_to_free);
-        if (!epoch)
-            epoch = l1_peek(&l1_epochs.now);
-        /* What others have removed since is theirs to wait for. */
-        bool done = lane->fresh.bytes + lane->waiting.bytes <= allowed ||
-                    (lane->waiting_epoch > epoch && round >= 2 && !lane->fresh.first);
-        l1_unlock(&lane->lock);
-        if (done)
-            return;
-        l1_pause(round * 16);
-    }
+    for (unsigned round = 0; !l1_epoch_passed(epoch); round++)
+        l1_pause(round);
+    l1_take_lock(&lane->lock, L1_HELD);
+    l1_lane_ripen(lane);
+    l1_lane_free(lane, bytes_to_free, KEPT_BYTES);
+    l1_unlock(&lane->lock);
 }
 
 /* Before a turn in a full cache, moves quota to the lane if it has less than its share. */
@@ -89,26 +81,30 @@ void l1_end_turn(struct l1_lane *lane, struct l1_local *local)
 {
     struct l1 *l1 = lane->l1;
     l1_take_lock(&lane->lock, L1_HELD);
-    uint64_t turn_bytes = lane->turn_bytes;
-    bool full = lane->evicted_in_turn;
+    uint64_t turn_bytes = lane->turn_bytes, bytes_to_free = 2 * turn_bytes + STEP_BYTES;
+    bool full = lane->evicted_in_turn, had_bodies = lane->freed_body_in_turn;
     /* A small table has little room to spare, so it is looked at more often. */
     lane->turn_left =
         (int64_t)base_min(L1_TURN, l1_index_table(&l1->index)->size / l1->open_lanes + 1);
     lane->turn_bytes = 0;
-    lane->evicted_in_turn = false;
-    l1_lane_reclaim(lane, 2 * turn_bytes + STEP_BYTES);
+    lane->evicted_in_turn = lane->freed_body_in_turn = false;
+    l1_lane_ripen(lane);
+    l1_lane_free(lane, bytes_to_free, KEPT_BYTES);
     for (uint64_t done = 0; done <= turn_bytes && l1_lane_compact(lane);)
         done += L1_PAGE_SIZE;
     bool behind =
         lane->fresh.bytes + lane->waiting.bytes > (uint64_t)l1_leeway(l1) / l1->open_lanes;
+    uint64_t epoch = behind ? l1_lane_seal(lane) : 0;
     bool refit = review(lane);
     l1_unlock(&lane->lock);
 
     if (refit)
         l1_refit(l1, L1_TURN);
     if (behind)
-        await_readers(lane, 2 * turn_bytes + STEP_BYTES);
+        await_readers(lane, epoch, bytes_to_free);
     l1_arena_purge(IDLE_BYTES);
+    if (had_bodies)
+        l1_bodies_trim(true);
 
     local->lane = (lane->number + 1U) % l1->open_lanes;
     if (full && local->lane != lane->number)
@@ -121,8 +117,10 @@ bool l1_maintain(struct l1 *l1)
     for (unsigned i = 0; i < l1->lane_count; i++) {
         struct l1_lane *lane = l1->lanes[i];
         l1_take_lock(&lane->lock, L1_HELD);
-        l1_lane_reclaim(lane, STEP_BYTES);
-        more |= lane->ripe.first || l1_lane_compact(lane) || lane->waiting.first;
+        l1_lane_ripen(lane);
+        l1_lane_ripen(lane); /* both stages, or steady puts would always leave more */
+        l1_lane_free(lane, STEP_BYTES, 0);
+        more |= lane->ripe.first || l1_lane_compact(lane) || lane->waiting.bytes > STEP_BYTES;
         refit |= review(lane);
         l1_unlock(&lane->lock);
     }
@@ -130,7 +128,7 @@ bool l1_maintain(struct l1 *l1)
     if (more)
         l1_arena_purge(IDLE_BYTES);
     else if (!(more = l1_arena_purge(0)))
-        l1_bodies_trim();
+        l1_bodies_trim(false);
     return more;
 }
 
@@ -155,21 +153,11 @@ static int64_t as_limit(uint64_t limit)
 
 void l1_set_limits(struct l1 *l1, uint64_t max_entries, uint64_t max_bytes, enum l1_cause cause)
 {
-    l1_lock_all(l1);
-    int64_t entries = 0, bytes = 0;
-    for (unsigned i = 0; i < l1->lane_count; i++) {
-        struct l1_lane *lane = l1->lanes[i];
-        entries += lane->entry_quota = l1_peek(&lane->entries);
-        bytes += lane->byte_quota = l1_peek(&lane->bytes);
-    }
-    l1->max_entries = as_limit(max_entries);
-    l1->max_bytes = as_limit(max_bytes);
-    l1->spare_entries = as_limit(max_entries) - entries;
-    l1->spare_bytes = as_limit(max_bytes) - bytes;
-    l1_unlock_all(l1);
-
-    while (l1->spare_entries < 0 || l1->spare_bytes < 0)
-        if (!l1_lane_shed(l1_fullest_lane(l1), 1, cause))
-            for (unsigned i = 0; i < l1->lane_count; i++)
-                l1_lane_shed(l1->lanes[i], 0, cause);
+    l1_take_lock(&l1->debtor, L1_HELD);
+    int64_t entries = as_limit(max_entries), bytes = as_limit(max_bytes);
+    l1_borrow(l1, atomic_exchange(&l1->max_entries, entries) - entries,
+              atomic_exchange(&l1->max_bytes, bytes) - bytes, cause);
+    for (unsigned i = 0; i < l1->lane_count; i++) /* Their slices were cut for the old limits. */
+        l1_lane_shed(l1->lanes[i], 0, cause);
+    l1_unlock(&l1->debtor);
 }

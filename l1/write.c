@@ -15,6 +15,7 @@ struct put {
     uint64_t hash;
     size_t slot_size;
     int64_t charge;
+    bool borrowed;             /* it holds `debtor`, and quota for itself */
     struct l1_body *body;      /* until a node takes it */
     struct l1_lane *turn_over; /* a lane whose turn this put ended */
 };
@@ -67,17 +68,17 @@ static void insert(struct l1_lane *lane, const struct put *put, l1_ref ref)
     l1_lane_count(lane, 1, put->charge);
 }
 
-static void replace(struct l1_lane *lane, l1_ref old, l1_ref ref, struct l1_local *local)
+static void replace(struct l1_lane *lane, l1_ref old, l1_ref ref)
 {
     l1_lane_succeed(lane, old, ref);
     if (lane->l1->orders_hits)
         lane->l1->policy->touch(lane, ref);
     else
-        l1_count_use(l1_node(ref), local);
+        l1_count_use(l1_node(ref));
 }
 
 /* Under the key's locks. */
-static enum outcome store(struct l1_hold hold, struct put *put, struct l1_local *local)
+static enum outcome store(struct l1_hold hold, struct put *put)
 {
     struct l1_lane *lane = hold.lane;
     struct l1 *l1 = lane->l1;
@@ -89,18 +90,19 @@ static enum outcome store(struct l1_hold hold, struct put *put, struct l1_local 
         return NO_MEMORY;
 
     int64_t growth = put->charge - (hold.ref ? l1_charge(l1, l1_node_sizes(l1_node(hold.ref))) : 0);
-    l1_lane_draw(lane, !hold.ref, growth);
+    if (!l1_lane_has_room(lane, !hold.ref, growth))
+        l1_lane_draw(lane, !hold.ref, growth);
     if (lane->entry_quota < 1 || lane->byte_quota < put->charge)
         return NEEDS_QUOTA;
 
-    l1_ref ref = l1_heap_alloc(&lane->heap, put->slot_size);
+    l1_ref ref = l1_lane_alloc(lane, put->slot_size);
     if (!ref)
         return NO_MEMORY;
     l1_node(ref)->prev = 0;
     l1_node_write(l1_node(ref), put->item, put->body, lane->number);
     if (hold.ref) {
         l1_index_replace(&l1->index, put->hash, hold.ref, ref);
-    } else if (!l1_index_add(&l1->index, put->hash, ref)) {
+    } else if (!l1_index_add(&l1->index, put->hash, ref, hold.key_lock)) {
         l1_heap_free(&lane->heap, ref);
         return NEEDS_TABLE;
     }
@@ -109,7 +111,7 @@ static enum outcome store(struct l1_hold hold, struct put *put, struct l1_local 
     if (!hold.ref) {
         insert(lane, put, ref);
     } else if (l1_lane_has_room(lane, 0, growth)) {
-        replace(lane, hold.ref, ref, local);
+        replace(lane, hold.ref, ref);
     } else { /* It comes as a new key, so that it cannot be its own victim. */
         l1_lane_forget(lane, hold.ref);
         insert(lane, put, ref);
@@ -122,23 +124,30 @@ static enum outcome try_put(struct l1 *l1, struct put *put, struct l1_local *loc
 {
     struct l1_hold hold = l1_hold_key(lock_lane(l1, local, L1_HELD_BY_PUT), put->hash,
                                       put->item->key, put->item->key_size);
-    enum outcome outcome = store(hold, put, local);
+    if (put->borrowed) {
+        hold.lane->entry_quota++;
+        hold.lane->byte_quota += put->charge;
+        put->borrowed = false;
+        l1_unlock(&l1->debtor);
+    }
+    enum outcome outcome = store(hold, put);
     if (hold.ref && (outcome == TOO_LARGE || outcome == NO_MEMORY))
         l1_lane_remove(hold.lane, hold.ref, put->hash, L1_SIZE);
-    if (outcome != STORED || hold.lane->byte_quota > l1_peek(&hold.lane->bytes))
-        l1_lane_refund(hold.lane, outcome == STORED);
+
+    l1_lane_refund(hold.lane, outcome == STORED);
     l1_release_key(hold);
     return outcome;
 }
 
-/* For an entry that its lane cannot hold even when empty: frees quota in the others. */
-static void gather_quota(struct l1 *l1, int64_t charge)
+/* For an entry that its lane cannot hold even when empty: takes quota from the others. */
+static void borrow(struct l1 *l1, struct put *put)
 {
-    for (unsigned i = 0; i < l1->lane_count; i++)
-        l1_lane_shed(l1->lanes[i], 0, L1_SIZE);
-    while (l1->spare_entries < 1 || l1->spare_bytes < charge)
-        if (!l1_lane_shed(l1_fullest_lane(l1), 1, L1_SIZE))
-            break;
+    l1_take_lock(&l1->debtor, L1_HELD);
+    put->borrowed = put->charge <= l1->max_bytes;
+    if (put->borrowed)
+        l1_borrow(l1, 1, put->charge, L1_SIZE);
+    else
+        l1_unlock(&l1->debtor);
 }
 
 /* Waits until few enough large bodies are on their way, so that a crowd of threads cannot take
@@ -178,7 +187,7 @@ static enum outcome run_put(struct l1 *l1, struct put *put)
         if (put->turn_over)
             l1_end_turn(put->turn_over, local);
         if (outcome == NEEDS_QUOTA)
-            gather_quota(l1, put->charge);
+            borrow(l1, put);
         else if (outcome != NEEDS_TABLE)
             return outcome;
         else if (!l1_refit(l1, L1_TURN))

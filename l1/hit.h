@@ -1,0 +1,109 @@
+/* The commonest hit, for a caller to inline: a short key, in a node with no extra words and no
+ * body, on a processor with AVX-512. Masked vectors compare and copy it with no call. No lock. */
+#pragma once
+
+#include "l1/lane.h"
+
+enum l1_verdict {
+    L1_HIT,
+    L1_ABSENT,
+    L1_UNSURE /* ask l1_hit */
+};
+
+#ifdef __x86_64__
+#include <immintrin.h>
+
+#define L1_WIDE __attribute__((target("avx512f,avx512bw,avx512vl,bmi,bmi2")))
+#define L1_WIDE_INLINE L1_WIDE __attribute__((always_inline)) static inline
+
+/* Whether L1_WIDE code can run. Processors older than VBMI2 slow their clock for it. */
+static inline bool l1_is_wide(void)
+{
+    return __builtin_cpu_supports("avx512vbmi2") && __builtin_cpu_supports("avx512bw") &&
+           __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("bmi2");
+}
+
+L1_WIDE_INLINE __mmask64 l1_first_bytes(size_t size)
+{
+    return _bzhi_u64(UINT64_MAX, (unsigned)size);
+}
+
+/* Up to four vectors take no branch, since one on the size would resolve late and often wrongly.
+ * The spare copies repeat the last. */
+L1_WIDE_INLINE void l1_copy_wide(char *to, const char *from, size_t size)
+{
+    const size_t vector = sizeof(__m512i);
+    size_t piece = base_min(size, vector), last = size - piece;
+    __mmask64 mask = l1_first_bytes(piece);
+#pragma GCC unroll 1
+    for (size_t at = 3 * vector; L1_UNLIKELY(at < last); at += vector)
+        _mm512_storeu_si512(to + at, _mm512_loadu_si512(from + at));
+    size_t starts[] = {last, base_min(2 * vector, last), base_min(vector, last), 0};
+    for (size_t i = 0; i < BASE_COUNT(starts); i++)
+        _mm512_mask_storeu_epi8(to + starts[i], mask,
+                                _mm512_maskz_loadu_epi8(mask, from + starts[i]));
+}
+
+/* Inside a read. If there is none, *verdict says whether the key may be in another kind of node. */
+L1_WIDE_INLINE struct l1_node *l1_find_wide(struct l1 *l1, const void *key, size_t key_size,
+                                            enum l1_verdict *verdict)
+{
+    uint64_t hash = l1_hash(&l1->index.hasher, key, key_size);
+    struct l1_table *table = l1_index_table(&l1->index);
+    struct l1_bucket *bucket = l1_home(table, hash);
+    __mmask64 mask = l1_first_bytes(key_size);
+    __m512i wanted = _mm512_maskz_loadu_epi8(mask, key);
+    for (;;) {
+        for (unsigned matches = l1_match(bucket, l1_tag(hash)); L1_LIKELY(matches);
+             matches &= matches - 1) {
+            l1_ref ref = atomic_load(&bucket->refs[_tzcnt_u64(matches)]);
+            if (L1_UNLIKELY(!ref))
+                continue;
+            struct l1_node *node = l1_node(ref);
+            l1_node_prefetch(node, L1_USUAL_LINES); /* the copy would wait to learn its size */
+            if (L1_LIKELY(
+                    node->shape == key_size &&
+                    !_mm512_cmpneq_epi8_mask(wanted, _mm512_maskz_loadu_epi8(mask, node->plain))))
+                return node;
+            if (node->shape > UINT8_MAX)
+                return NULL;
+        }
+        if (!l1_peek(&bucket->overflow)) {
+            *verdict = L1_ABSENT;
+            return NULL;
+        }
+        if (++bucket == l1_bucket(table, table->size))
+            return NULL;
+    }
+}
+
+/* As l1_hit. */
+L1_WIDE_INLINE enum l1_verdict l1_hit_wide(struct l1 *l1, const void *key, size_t key_size,
+                                           uint64_t now_ms, uint8_t stamp, tierce_value *value)
+{
+    struct l1_thread *self = l1_self;
+    if (L1_UNLIKELY(!self || key_size > L1_SHORT_KEY_SIZE))
+        return L1_UNSURE;
+    uint64_t epoch = l1_announce(self);
+    enum l1_verdict verdict = L1_UNSURE;
+    struct l1_node *node =
+        L1_UNLIKELY(l1_peek(&self->parked)) ? NULL : l1_find_wide(l1, key, key_size, &verdict);
+    if (L1_LIKELY(node)) {
+        uint64_t expiry = l1_peek(&node->expiry), born_ms = l1_peek(&node->birth) >> 16;
+        size_t size = expiry % (1 << L1_SIZE_BITS);
+        if (L1_LIKELY(l1_peek(&node->stamp) == stamp && now_ms < expiry >> 16 &&
+                      size < value->capacity)) {
+            char *data = value->data;
+            value->size = size;
+            value->age_ms = now_ms - base_min(now_ms, born_ms);
+            data[size] = '\0';
+            l1_copy_wide(data, (char *)node + L1_HEADER_SIZE + key_size, size);
+            l1_count_hit(l1, node, &self->locals[l1->number]);
+            verdict = L1_HIT;
+        }
+    }
+    atomic_store_explicit(&self->state, epoch - 1, memory_order_release);
+    return verdict;
+}
+
+#endif
