@@ -193,6 +193,16 @@ static tierce_status start_up(struct l2 *l2, enum l2_start start)
     return l2_files_open(l2, L2_JOIN);
 }
 
+static void destroy(struct l2 *l2)
+{
+    l2_shut(l2, false);
+    base_buffer_free(&l2->writer.redo);
+    free(l2->directory);
+    free(l2->data_path);
+    free(l2->lock_path);
+    free(l2);
+}
+
 tierce_status l2_open(const char *directory, uint64_t max_bytes, void *shared, enum l2_start start,
                       struct l2 **out)
 {
@@ -210,7 +220,7 @@ tierce_status l2_open(const char *directory, uint64_t max_bytes, void *shared, e
     if (!status)
         status = start_up(l2, start);
     if (status)
-        l2_free(l2);
+        destroy(l2);
     else
         *out = l2;
     pthread_setcancelstate(cancel_state, NULL);
@@ -257,12 +267,6 @@ void l2_shut(struct l2 *l2, bool last)
 
 void l2_free(struct l2 *l2)
 {
-    if (!l2 || l2->forks != l2_forks())
-        return;
-    l2_shut(l2, false);
-    base_buffer_free(&l2->writer.redo);
-    free(l2->directory);
-    free(l2->data_path);
-    free(l2->lock_path);
-    free(l2);
+    if (l2 && l2->forks == l2_forks())
+        destroy(l2);
 }
