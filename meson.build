@@ -58,13 +58,13 @@ wanted = {}
 foreach name : ['cli', 'postgres', 'tests', 'extras']
   wanted += {name: get_option(name).disable_auto_if(meson.is_subproject())}
 endforeach
-libevent = dependency('libevent', required: wanted['cli'])
+libmicrohttpd = dependency('libmicrohttpd', required: wanted['cli'])
 libpq = dependency('libpq', required: wanted['postgres'], include_type: 'system')
-check = dependency('check', required: wanted['tests'].require(libevent.found(),
+check = dependency('check', required: wanted['tests'].require(libmicrohttpd.found(),
   error_message: 'the tests run the tierce command'))
 
 product = [shared_lib, static_lib]
-if libevent.found()
+if libmicrohttpd.found()
   subdir('cli')
   subdir('packaging')
   product += tierce_exe

@@ -1,5 +1,6 @@
 /* tierce broker: runs the broker and its HTTP server on one thread, until a signal. */
 #include <signal.h>
+#include <string.h>
 #include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <unistd.h>
@@ -9,6 +10,9 @@
 #include "base/util.h"
 #include "bus/broker/broker.h"
 #include "cli/connect.h"
+#include "cli/http.h"
+
+#define DEFAULT_HTTP "127.0.0.1:7483"
 
 enum {
     DEFAULT_LOG_BYTES = 256 << 20,
@@ -17,7 +21,8 @@ enum {
 
 struct settings {
     struct broker_options broker;
-    bool verbose;
+    struct cli_http_options http;
+    bool http_chosen, verbose;
 };
 
 static void write_log(void *arg, tierce_log_level level, const char *message)
@@ -36,6 +41,8 @@ static int parse(int argc, char **argv, struct settings *settings)
 {
     static const struct option options[] = {{"data", required_argument, NULL, 'd'},
                                             {"listen", required_argument, NULL, 'l'},
+                                            {"http", required_argument, NULL, 'H'},
+                                            {"token-file", required_argument, NULL, 't'},
                                             {"log-size", required_argument, NULL, 's'},
                                             {"pub-listen", required_argument, NULL, 'p'},
                                             {"key-file", required_argument, NULL, 'k'},
@@ -52,6 +59,13 @@ static int parse(int argc, char **argv, struct settings *settings)
         case 'l':
             broker->listen = optarg;
             break;
+        case 'H':
+            settings->http.address = optarg;
+            settings->http_chosen = true;
+            break;
+        case 't':
+            settings->http.token_file = optarg;
+            break;
         case 's':
             if (cli_quantity("--log-size", BASE_SIZE, optarg, &broker->log_bytes) != CLI_DONE)
                 return CLI_USAGE;
@@ -66,7 +80,7 @@ static int parse(int argc, char **argv, struct settings *settings)
             broker->allow_file = optarg;
             break;
         case 'i':
-            broker->insecure = true;
+            broker->insecure = settings->http.insecure = true;
             break;
         case 'v':
             settings->verbose = true;
@@ -105,11 +119,36 @@ static int prepare_process(void)
     return signalfd(-1, &stops, SFD_CLOEXEC);
 }
 
-static tierce_status serve(struct broker *broker, const struct settings *settings, int stop_fd)
+static void run_until_stopped(struct broker *broker, struct cli_http *http, int stop_fd)
 {
-    base_log(&settings->broker.log, TIERCE_LOG_INFO, "ready");
-    while (!broker_step(broker, &stop_fd, 1, BASE_NEVER))
-        ;
+    enum {
+        STOP = 1 << 0,
+        HTTP = 1 << 1
+    };
+    int fds[] = {stop_fd, http ? cli_http_fd(http) : -1};
+    for (unsigned readable = 0; !(readable & STOP);) {
+        readable = broker_step(broker, fds, BASE_COUNT(fds),
+                               http ? cli_http_timeout_ms(http) : BASE_NEVER);
+        if (http && ((readable & HTTP) || cli_http_timeout_ms(http) == 0))
+            cli_http_run(http);
+    }
+}
+
+/* Another broker on the machine may have the default HTTP port, which is no reason to fail. */
+static tierce_status serve(const struct settings *settings, struct broker *broker,
+                           struct cli_http *http, int stop_fd)
+{
+    const struct base_log *log = &settings->broker.log;
+    tierce_status status = http ? cli_http_listen(http, broker) : TIERCE_OK;
+    if (status != TIERCE_OK && settings->http_chosen)
+        return status;
+    if (status != TIERCE_OK)
+        base_log(log, TIERCE_LOG_WARNING, "%s; going on without it, so give another with --http",
+                 tierce_last_error());
+    else if (http)
+        base_log(log, TIERCE_LOG_INFO, "HTTP on %s", settings->http.address);
+    base_log(log, TIERCE_LOG_INFO, "ready");
+    run_until_stopped(broker, status == TIERCE_OK ? http : NULL, stop_fd);
     return TIERCE_OK;
 }
 
@@ -117,18 +156,25 @@ static int run(int argc, char **argv)
 {
     struct settings settings = {{.listen = CLI_DEFAULT_BROKER,
                                  .log_bytes = DEFAULT_LOG_BYTES,
-                                 .log = {write_log, &settings}}};
+                                 .log = {write_log, &settings}},
+                                {DEFAULT_HTTP}};
     if (parse(argc, argv, &settings) != CLI_DONE)
         return CLI_USAGE;
     int stop_fd = prepare_process();
     if (stop_fd < 0)
         return cli_exit_status(base_fail(TIERCE_UNAVAILABLE, "cannot watch for signals: %m"));
+    struct cli_http *http = NULL;
     struct broker *broker = NULL;
-    tierce_status status = broker_open(&settings.broker, &broker);
-    if (status == TIERCE_OK) {
-        status = serve(broker, &settings, stop_fd);
+    tierce_status status = TIERCE_OK;
+    if (strcmp(settings.http.address, "off") != 0)
+        status = cli_http_open(&settings.http, &http);
+    if (status == TIERCE_OK)
+        status = broker_open(&settings.broker, &broker);
+    if (status == TIERCE_OK)
+        status = serve(&settings, broker, http, stop_fd);
+    cli_http_close(http);
+    if (broker)
         broker_close(broker);
-    }
     if (status == TIERCE_OK)
         base_log(&settings.broker.log, TIERCE_LOG_INFO, "stopped");
     close(stop_fd);
@@ -137,15 +183,18 @@ static int run(int argc, char **argv)
 
 const struct cli_command cli_broker_command = {
     "broker", "Run the broker, which logs events and passes them to every host",
-    "Usage: tierce broker --data DIR [--listen ENDPOINT] [--http ADDRESS]\n\n"
+    "Usage: tierce broker --data DIR [--listen ENDPOINT] [--http HOST:PORT]\n\n"
     "Runs until SIGTERM or SIGINT, and logs to standard error.\n\n"
     "  --data DIR             where the log is kept; made if it is missing\n"
     "  --listen ENDPOINT      for hosts and publishers; default " CLI_DEFAULT_BROKER ".\n"
     "                         Subscribers use the next port up, or for ipc:// PATH.events\n"
+    "  --http HOST:PORT       or \"off\"; default " DEFAULT_HTTP ", unless that is taken\n"
     "  --log-size SIZE        the most that the log takes on disk; default 256MiB\n"
     "  --pub-listen ENDPOINT  also take events from plain PUB sockets, which can lose them\n"
     "  --verbose              also log each relay that comes or goes\n\n"
-    "An address beyond loopback needs these, or --insecure:\n"
+    "An address beyond loopback needs keys for ZeroMQ and a token for HTTP:\n"
     "  --key-file FILE        the broker's secret CURVE key, from \"tierce keygen\"\n"
-    "  --allow-file FILE      the public keys of the clients that may connect, one a line\n",
+    "  --allow-file FILE      the public keys of the clients that may connect, one a line\n"
+    "  --token-file FILE      the bearer token that HTTP requests must carry\n"
+    "  --insecure             let in anyone who can reach the address\n",
     run};

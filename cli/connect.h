@@ -10,6 +10,10 @@
 #define CLI_DEFAULT_BROKER "tcp://127.0.0.1:7480"
 
 enum {
+    CLI_DEFAULT_WAIT_MS = 30000 /* for confirmation */
+};
+
+enum {
     CLI_OPTION_BROKER = 0x100,
     CLI_OPTION_BROKER_KEY_FILE,
     CLI_OPTION_KEY_FILE,

@@ -3,7 +3,8 @@ cli_deps = [base_dep]
 
 cli_sources += files('replay.c', 'replay_chart.c')
 cli_deps += [l1_dep, cc.find_library('m')]
-cli_sources += files('broker.c', 'connect.c', 'publish.c')
-cli_deps += broker_dep
+cli_sources += files('broker.c', 'connect.c', 'http.c', 'http_guard.c', 'http_routes.c',
+  'keygen.c', 'publish.c', 'status.c', 'watch.c')
+cli_deps += [broker_dep, libmicrohttpd]
 
 tierce_exe = executable('tierce', cli_sources, dependencies: cli_deps, install: true)

@@ -11,7 +11,7 @@
 #include "cli/connect.h"
 
 enum {
-    DEFAULT_WAIT_MS = 30000,
+
     GROUP_BYTES = 1 << 20
 };
 
@@ -149,7 +149,7 @@ static int run(int argc, char **argv)
     const char *topic = argv[optind], *event = argv[optind + 1];
     publisher.event = (struct bus_message){BUS_EVENT, .name = topic, .name_size = strlen(topic)};
     uint64_t wait_ms =
-        connection->config.timeout_ms ? connection->config.timeout_ms : DEFAULT_WAIT_MS;
+        connection->config.timeout_ms ? connection->config.timeout_ms : CLI_DEFAULT_WAIT_MS;
     int exit_status = cli_connect(connection);
     if (exit_status != CLI_DONE)
         return exit_status;

@@ -89,9 +89,10 @@ static bool is_ready(struct test_broker *broker)
 void test_broker_restart(struct test_broker *broker)
 {
     test_broker_kill(broker);
-    const char *argv[9 + TEST_BROKER_MAX_FLAGS] = {command_tierce, "broker",   "--data",
-                                                   broker->data,   "--listen", broker->endpoint};
-    memcpy(argv + 6, broker->flags, sizeof broker->flags);
+    const char *argv[9 + TEST_BROKER_MAX_FLAGS] = {command_tierce, "broker",    "--data",
+                                                   broker->data,   "--listen",  broker->endpoint,
+                                                   "--http",       broker->http};
+    memcpy(argv + 8, broker->flags, sizeof broker->flags);
     command_start(&broker->command, NULL, argv);
     broker->pid = broker->command.pid;
     assert_eventually(is_ready(broker));
