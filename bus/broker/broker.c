@@ -11,7 +11,7 @@
 enum {
     /* Hosts of a lost predecessor ping each second by default, and then redial at once. */
     HOLD_MS = 1250,
-    SWEEP_INTERVAL_MS = 1000,
+
     COMPLAINT_INTERVAL_MS = 1000,
     LONGEST_STEP_MS = 60000
 };
@@ -138,16 +138,11 @@ bool broker_is_healthy(struct broker *broker)
     return broker_log_works(&broker->log);
 }
 
-static void do_what_is_due(struct broker *broker)
+static void end_hold_if_due(struct broker *broker)
 {
-    broker_judge_waiters(broker);
     if (broker->hold_until_ms && broker->now_ms >= broker->hold_until_ms) {
         broker->hold_until_ms = 0;
         broker->log.seal.file->settled = true;
-    }
-    if (broker->now_ms >= broker->sweep_ms) {
-        broker->sweep_ms = broker->now_ms + SWEEP_INTERVAL_MS;
-        broker_sweep_relays(broker);
     }
 }
 
@@ -186,6 +181,8 @@ unsigned broker_step(struct broker *broker, const int *fds, size_t count, uint64
     zmq_poll(items, (int)(OTHERS + count), sleep_ms(broker, timeout_ms));
     broker->now_ms = base_real_ms();
 
+    if (broker->now_ms >= broker->sweep_ms)
+        broker_sweep_relays(broker);
     if (items[MONITOR].revents)
         broker_track_subscribers(broker);
     if (items[KEEPER].revents && !broker_ports_admit(ports))
@@ -195,7 +192,8 @@ unsigned broker_step(struct broker *broker, const int *fds, size_t count, uint64
     if (items[PLAIN].revents)
         broker_take_plain_events(broker);
     broker_commit(broker, NULL);
-    do_what_is_due(broker);
+    broker_judge_waiters(broker);
+    end_hold_if_due(broker);
 
     unsigned readable = 0;
     for (size_t i = 0; i < count; i++)

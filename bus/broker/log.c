@@ -14,6 +14,7 @@
 #include <unistd.h>
 
 #include "base/hash.h"
+#include "base/lmdb_verify.h"
 #include "base/status.h"
 
 enum {
@@ -153,7 +154,9 @@ static int transact(struct broker_log *log, uint64_t keep_bytes, const struct re
         log->trimmed = trimmed;
         log->newest += record ? record->count : 0;
     }
-    broker_seal_after_write(&log->seal, log->newest);
+    MDB_envinfo file;
+    mdb_env_info(log->env, &file);
+    broker_seal_after_write(&log->seal, file.me_last_txnid, log->newest);
     return error;
 }
 
@@ -328,7 +331,10 @@ static const char *resume(struct broker_log *log)
     struct stat file;
     if (stat(log->seal.log_path, &file) == 0 && (uint64_t)file.st_size > log->max_bytes)
         return "the log is larger than its new limit";
-    if (open_file(log) != 0 || !read_struct(log, HISTORY, 0, &log->history, sizeof log->history) ||
+    uint64_t transaction = 0;
+    if (base_lmdb_verify(log->seal.log_path, &transaction) != TIERCE_OK ||
+        transaction < log->seal.file->transaction || open_file(log) != 0 ||
+        !read_struct(log, HISTORY, 0, &log->history, sizeof log->history) ||
         log->history.version != VERSION || !survey(log))
         return "the log is damaged or of another version";
     return NULL;

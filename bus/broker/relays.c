@@ -14,6 +14,8 @@
 
 enum {
     REPLAY_BYTES = 256 << 10,
+    SHORTEST_SWEEP_MS = 10,
+    LONGEST_SWEEP_MS = 1000,
     LEASES_REMEMBERED = 3 /* A wait that starts within two leases of a ping ends within three. */
 };
 
@@ -27,8 +29,15 @@ static void log_host(const struct broker *broker, tierce_log_level level,
                  lease->host, what);
 }
 
+static void sweep_in_time_for(struct broker *broker, const struct broker_lease *lease)
+{
+    uint64_t interval_ms = base_max(lease->length_ms / 4, SHORTEST_SWEEP_MS);
+    broker->sweep_ms = base_min(broker->sweep_ms, broker->now_ms + interval_ms);
+}
+
 static struct broker_relay *add(struct broker *broker, const struct broker_lease *lease)
 {
+    sweep_in_time_for(broker, lease);
     struct broker_relay *relay = &broker->relays[broker->relay_count++];
     /* Until it pings, nothing says that it is older than any other relay of its host. */
     *relay = (struct broker_relay){*lease, broker->now_ms, broker->now_ms, .pinged_ns = UINT64_MAX};
@@ -60,8 +69,15 @@ void broker_load_relays(struct broker *broker)
 
 void broker_sweep_relays(struct broker *broker)
 {
+    /* A sweep this late means that the broker was stopped. That silence was not the hosts'. */
+    uint64_t since_ms = broker->now_ms - broker->swept_ms;
+    uint64_t deaf_ms = since_ms > 2 * (broker->sweep_ms - broker->swept_ms) ? since_ms : 0;
+    broker->swept_ms = broker->now_ms;
+    broker->sweep_ms = broker->now_ms + LONGEST_SWEEP_MS;
     for (size_t i = broker->relay_count; i-- > 0;) {
         struct broker_relay *relay = &broker->relays[i];
+        relay->heard_ms = base_min(relay->heard_ms + deaf_ms, broker->now_ms);
+        sweep_in_time_for(broker, &relay->lease);
         uint64_t kept_ms = LEASES_REMEMBERED * relay->lease.length_ms + BASE_CLOCK_LAG_MS;
         if (broker->now_ms <= relay->heard_ms + kept_ms)
             continue;

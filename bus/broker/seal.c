@@ -143,8 +143,9 @@ void broker_seal_before_write(struct broker_seal *seal)
     seal->file->written_until_ns = wall_ns() + LONGEST_WRITE_NS;
 }
 
-void broker_seal_after_write(struct broker_seal *seal, uint64_t newest)
+void broker_seal_after_write(struct broker_seal *seal, uint64_t transaction, uint64_t newest)
 {
+    seal->file->transaction = transaction;
     seal->file->newest = newest;
     seal->file->written_until_ns = wall_ns();
 }

@@ -9,12 +9,12 @@
 /* Mapped, so a store survives a killed process and costs no system call. */
 struct broker_seal_file {
     uint64_t version;
-    uint64_t boot;             /* in which the log was last open */
-    uint64_t synced;           /* it was then closed and synced, so any boot may trust it */
-    uint64_t inode;            /* a copy has another */
-    uint64_t written_until_ns; /* wall time; a later change to the log was not the broker's */
-    uint64_t newest;           /* the log holds at least this */
-    uint64_t settled;          /* every host with a lease is in the log */
+    uint64_t boot;                /* in which the log was last open */
+    uint64_t synced;              /* it was then closed and synced, so any boot may trust it */
+    uint64_t inode;               /* a copy has another */
+    uint64_t written_until_ns;    /* wall time; a later change to the log was not the broker's */
+    uint64_t transaction, newest; /* the log has come at least this far */
+    uint64_t settled;             /* every host with a lease is in the log */
 };
 
 struct broker_seal {
@@ -37,6 +37,6 @@ tierce_status broker_seal_claim(struct broker_seal *seal);
 
 /* Around every write to the log. */
 void broker_seal_before_write(struct broker_seal *seal);
-void broker_seal_after_write(struct broker_seal *seal, uint64_t newest);
+void broker_seal_after_write(struct broker_seal *seal, uint64_t transaction, uint64_t newest);
 
 void broker_seal_close(struct broker_seal *seal, bool log_synced);

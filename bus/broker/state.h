@@ -70,7 +70,7 @@ struct broker {
     struct broker_log log;
     struct broker_ports ports;
     uint64_t now_ms; /* as of this step */
-    uint64_t started_ms, committed_ms, complained_ms, sweep_ms;
+    uint64_t started_ms, committed_ms, complained_ms;
     uint64_t hold_until_ms; /* no confirmation succeeds before this */
     struct base_buffer scratch;
 
@@ -87,6 +87,7 @@ struct broker {
 
     struct broker_relay relays[BROKER_MAX_RELAYS];
     size_t relay_count;
+    uint64_t swept_ms, sweep_ms; /* the last sweep, and the next */
 
     struct broker_waiter waiters[BROKER_MAX_WAITS];
     size_t waiter_count;
@@ -118,7 +119,7 @@ tierce_status broker_take_ping(struct broker *broker, const struct broker_route 
                                const struct bus_frame *frame);
 void broker_feed_relays(struct broker *broker, struct bus_position before);
 
-/* Forgets relays that have long been silent. */
+/* Forgets relays that have long been silent, and sets the time of the next sweep. */
 void broker_sweep_relays(struct broker *broker);
 
 /* ---- confirm.c ---- */

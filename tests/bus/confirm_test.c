@@ -146,8 +146,28 @@ START_TEST(silent_host_is_waited_for_until_its_lease_has_run_from_the_event)
         ck_assert_str_eq(names.data, "web (0000000000000001)");
         ck_assert_uint_ge(base_real_ms(), published_ms + lease_ms);
     }
-    assert_eventually(base_real_ms() > heard_ms + 2 * lease_ms);
-    assert_nobody_is_waited_for();
+    while (names.size) {
+        ck_assert_uint_lt(base_real_ms(), heard_ms + PATIENT_MS);
+        rig_publish(&sender, 1, 0);
+        assert_ok(bus_confirm(sender.bus, PATIENT_MS, &names));
+    }
+}
+END_TEST
+
+START_TEST(stopped_broker_does_not_take_its_hosts_for_gone)
+{
+    const uint64_t lease_ms = 150;
+    uint64_t joined_ms = base_real_ms();
+    ping_once(7, BUS_PING_FOLLOW, 0, lease_ms);
+    test_broker_pause(&broker);
+    uint64_t paused_ms = base_real_ms();
+    assert_eventually(base_real_ms() > paused_ms + 3 * lease_ms);
+    uint64_t resumed_ms = base_real_ms();
+    test_broker_resume(&broker);
+    rig_publish(&sender, 1, 0);
+    assert_ok(bus_confirm(sender.bus, PATIENT_MS, &names));
+    if (paused_ms - joined_ms + base_real_ms() - resumed_ms < 2 * lease_ms)
+        ck_assert_str_eq(names.data, "web (0000000000000001)");
 }
 END_TEST
 
@@ -255,6 +275,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, hundred_hosts_confirm);
     tcase_add_test(tests, listeners_and_hosts_that_left_are_not_waited_for);
     tcase_add_test(tests, silent_host_is_waited_for_until_its_lease_has_run_from_the_event);
+    tcase_add_test(tests, stopped_broker_does_not_take_its_hosts_for_gone);
     tcase_add_test(tests, lease_and_wait_outlast_a_killed_broker);
     tcase_add_test(tests, broker_without_history_waits_for_hosts_to_call_in);
     tcase_add_loop_test(tests, replaced_relay_cannot_cancel_or_shorten_its_successors_lease, 0, 2);

@@ -143,7 +143,7 @@ END_TEST
 START_TEST(silent_damage_is_never_replayed_and_never_a_crash)
 {
     open_log();
-    for (uint64_t round = 0; round < 60; round++) {
+    for (uint64_t round = 0; round < 150; round++) {
         while (history.newest < 200)
             assert_ok(append(2, history.newest % 10 ? 40 : 3000));
         uint64_t noise[512];
