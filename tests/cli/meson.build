@@ -4,3 +4,10 @@ foreach name : ['check', 'replay']
   test('cli_' + name, executable(name + '_test', name + '_test.c', dependencies: command_dep),
     depends: tierce_exe, suite: 'cli')
 endforeach
+
+test('cli_publish', executable('publish_test', 'publish_test.c', link_with: bus_rig,
+  dependencies: [broker_dep, command_dep]), depends: tierce_exe, suite: 'cli')
+# Debian's python3-zmq belongs to the system's interpreter.
+test('cli_stock_clients', find_program('/usr/bin/python3', 'python3'),
+  args: [files('stock_clients_test.py'), tierce_exe, silent_host, get_option('b_sanitize')],
+  suite: 'cli')

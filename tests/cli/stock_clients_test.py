@@ -1,6 +1,6 @@
 """The broker as other languages see it: stock ZeroMQ sockets, HTTP, and overload.
 
-Usage: stock_clients_test.py TIERCE SANITIZER [TEST...]
+Usage: stock_clients_test.py TIERCE SILENT_HOST SANITIZER [TEST...]
 """
 import contextlib
 import http.client
@@ -20,7 +20,7 @@ import unittest
 
 import zmq
 
-TIERCE, SANITIZER = sys.argv.pop(1), sys.argv.pop(1)
+TIERCE, SILENT_HOST, SANITIZER = (sys.argv.pop(1) for _ in range(3))
 PUBLISHERS = pathlib.Path(__file__).parents[2] / "examples" / "publishers"
 MIB = 1 << 20
 MEMORY_CAP = 256 * MIB
@@ -114,17 +114,9 @@ class Case(unittest.TestCase):
         return subscriber
 
     def join(self, broker, name):
-        """Starts a host that takes a lease of an hour and then falls silent."""
-        directory = self.directory()
-        config = directory / "host.json"
-        config.write_text(json.dumps({"caches": {"c": {}}, "bus": {
-            "broker": broker.endpoint, "host_name": name, "max_staleness": "1h"}}))
-        host = subprocess.Popen([TIERCE, "get", "--config", config, "c", "k", "--", "cat"],
-                                stdin=subprocess.PIPE)
-        self.enterContext(host)
-        self.addCleanup(host.kill)
-        eventually(lambda: broker.status()["hosts"])
-        host.send_signal(signal.SIGSTOP)
+        host = self.enterContext(subprocess.Popen([SILENT_HOST, broker.endpoint, name],
+                                                  stdin=subprocess.PIPE, stdout=subprocess.PIPE))
+        self.assertEqual(host.stdout.readline(), b"joined\n")
 
 
 def publish(publisher, *frames):
@@ -145,9 +137,7 @@ class ZeroMQ(Case):
     def test_subscriber_sees_neither_pings_nor_changes(self):
         broker = Broker(self)
         subscriber = self.subscribe(broker)
-        config = broker.directory / "host.json"
-        config.write_text(json.dumps({"bus": {"broker": broker.endpoint}, "caches": {"c": {}}}))
-        subprocess.run([TIERCE, "invalidate", "--config", config, "c", "secret"], check=True)
+        self.join(broker, "web")
         self.assertGreater(broker.status()["changes"], 0)
         broker.ask("/publish/after", "{}")
         self.assertEqual(subscriber.recv_multipart()[0], b"after")
@@ -271,8 +261,7 @@ class Http(Case):
                         {"Content_Type": "text/plain"}):
             self.assertIn(broker.ask("/publish/t", "{}", **headers)[0], (403, 415), headers)
         self.assertEqual(broker.ask("/status", Host="rebound.invalid")[0], 403)
-        self.assertEqual(json.loads(broker.ask("/publish/t", "{}", Host="localhost")[1])["sequence"],
-                         1)
+        self.assertIn('"sequence":1,', broker.ask("/publish/t", "{}", Host="localhost")[1])
 
     def test_token_guards_all_but_health_and_is_never_logged(self):
         path = self.directory() / "token"
