@@ -37,13 +37,12 @@ extern _Thread_local struct l1_thread *l1_self __attribute__((tls_model("initial
 bool l1_enrol(void);
 void l1_unpark(struct l1_thread *self);
 
-/* Begins a read, unless the thread then turns out to be parked. Returns the epoch. */
-static inline uint64_t l1_announce(struct l1_thread *self)
+/* Begins a read, unless the thread then turns out to be parked.  */
+static inline void l1_announce(struct l1_thread *self)
 {
     uint64_t epoch = atomic_load_explicit(&l1_epochs.now, memory_order_acquire);
     atomic_store_explicit(&self->state, epoch, memory_order_release);
     atomic_signal_fence(memory_order_seq_cst);
-    return epoch;
 }
 
 /* Begins a read. NULL for lack of memory, on a thread's first. */

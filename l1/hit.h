@@ -4,12 +4,6 @@
 
 #include "l1/lane.h"
 
-enum l1_verdict {
-    L1_HIT,
-    L1_ABSENT,
-    L1_UNSURE /* ask l1_hit */
-};
-
 #ifdef __x86_64__
 #include <immintrin.h>
 
@@ -44,18 +38,18 @@ L1_WIDE_INLINE void l1_copy_wide(char *to, const char *from, size_t size)
                                 _mm512_maskz_loadu_epi8(mask, from + starts[i]));
 }
 
-/* Inside a read. If there is none, *verdict says whether the key may be in another kind of node. */
+/* Inside a read. NULL if there is none; then *unsure if l1_hit might still find the key. */
 L1_WIDE_INLINE struct l1_node *l1_find_wide(struct l1 *l1, const void *key, size_t key_size,
-                                            enum l1_verdict *verdict)
+                                            bool *unsure)
 {
     uint64_t hash = l1_hash(&l1->index.hasher, key, key_size);
     struct l1_table *table = l1_index_table(&l1->index);
     struct l1_bucket *bucket = l1_home(table, hash);
     __mmask64 mask = l1_first_bytes(key_size);
     __m512i wanted = _mm512_maskz_loadu_epi8(mask, key);
-    for (;;) {
-        for (unsigned matches = l1_match(bucket, l1_tag(hash)); L1_LIKELY(matches);
-             matches &= matches - 1) {
+    do {
+        unsigned matches = l1_match(bucket, l1_tag(hash));
+        for (; L1_LIKELY(matches); matches &= matches - 1) {
             l1_ref ref = atomic_load(&bucket->refs[_tzcnt_u64(matches)]);
             if (L1_UNLIKELY(!ref))
                 continue;
@@ -65,45 +59,60 @@ L1_WIDE_INLINE struct l1_node *l1_find_wide(struct l1 *l1, const void *key, size
                     node->shape == key_size &&
                     !_mm512_cmpneq_epi8_mask(wanted, _mm512_maskz_loadu_epi8(mask, node->plain))))
                 return node;
-            if (node->shape > UINT8_MAX)
+            if (node->shape == L1_BOXED)
                 return NULL;
         }
         if (!l1_peek(&bucket->overflow)) {
-            *verdict = L1_ABSENT;
+            *unsure = false;
             return NULL;
         }
-        if (++bucket == l1_bucket(table, table->size))
-            return NULL;
-    }
+    } while (++bucket != l1_bucket(table, table->size));
+    return NULL;
 }
 
-/* As l1_hit. */
-L1_WIDE_INLINE enum l1_verdict l1_hit_wide(struct l1 *l1, const void *key, size_t key_size,
-                                           uint64_t now_ms, uint8_t stamp, tierce_value *value)
+/* Inside a read. */
+L1_WIDE_INLINE bool l1_serve_wide(struct l1_node *node, size_t key_size, uint64_t now_ms,
+                                  uint8_t stamp, tierce_value *value)
+{
+    uint64_t expiry = l1_peek(&node->expiry), born_ms = l1_peek(&node->birth) >> 16;
+    size_t size = expiry % (1 << L1_SIZE_BITS);
+    if (L1_UNLIKELY(l1_peek(&node->stamp) != stamp || now_ms >= expiry >> 16 ||
+                    size >= value->capacity))
+        return false;
+    char *data = value->data;
+    value->size = size;
+    value->age_ms = now_ms - base_min(now_ms, born_ms);
+    data[size] = '\0';
+    l1_copy_wide(data, (char *)node + L1_HEADER_SIZE + key_size, size);
+    return true;
+}
+
+/* As l1_hit, which it calls for the other cases. */
+L1_WIDE_INLINE bool l1_hit_wide(struct l1 *l1, const void *key, size_t key_size, uint64_t now_ms,
+                                uint8_t stamp, tierce_value *value)
 {
     struct l1_thread *self = l1_self;
-    if (L1_UNLIKELY(!self || key_size > L1_SHORT_KEY_SIZE))
-        return L1_UNSURE;
-    uint64_t epoch = l1_announce(self);
-    enum l1_verdict verdict = L1_UNSURE;
-    struct l1_node *node =
-        L1_UNLIKELY(l1_peek(&self->parked)) ? NULL : l1_find_wide(l1, key, key_size, &verdict);
-    if (L1_LIKELY(node)) {
-        uint64_t expiry = l1_peek(&node->expiry), born_ms = l1_peek(&node->birth) >> 16;
-        size_t size = expiry % (1 << L1_SIZE_BITS);
-        if (L1_LIKELY(l1_peek(&node->stamp) == stamp && now_ms < expiry >> 16 &&
-                      size < value->capacity)) {
-            char *data = value->data;
-            value->size = size;
-            value->age_ms = now_ms - base_min(now_ms, born_ms);
-            data[size] = '\0';
-            l1_copy_wide(data, (char *)node + L1_HEADER_SIZE + key_size, size);
-            l1_count_hit(l1, node, &self->locals[l1->number]);
-            verdict = L1_HIT;
+    bool unsure = true;
+    if (L1_LIKELY(self && key_size <= L1_SHORT_KEY_SIZE)) {
+        l1_announce(self);
+        struct l1_node *node =
+            L1_UNLIKELY(l1_peek(&self->parked)) ? NULL : l1_find_wide(l1, key, key_size, &unsure);
+        if (L1_LIKELY(node)) {
+            bool hit = l1_serve_wide(node, key_size, now_ms, stamp, value);
+            if (L1_LIKELY(hit))
+                l1_count_hit(l1, node, &self->locals[l1->number]);
+            l1_leave(self);
+            return hit;
         }
+        l1_leave(self);
     }
-    atomic_store_explicit(&self->state, epoch - 1, memory_order_release);
-    return verdict;
+    return unsure && l1_hit(l1, key, key_size, now_ms, stamp, value);
 }
+
+#else
+
+#define L1_WIDE
+#define l1_is_wide() false
+#define l1_hit_wide l1_hit
 
 #endif

@@ -72,7 +72,8 @@ void l1_prefetch(struct l1 *l1, const tierce_key *keys, size_t count)
     struct l1_table *table = l1_index_table(&l1->index);
     uint64_t hashes[L1_PREFETCH_KEYS];
     for (size_t i = 0; i < count; i++) {
-        hashes[i] = l1_hash(&l1->index.hasher, keys[i].data, keys[i].size);
+        bool valid = keys[i].data && keys[i].size <= TIERCE_MAX_KEY_SIZE;
+        hashes[i] = valid ? l1_hash(&l1->index.hasher, keys[i].data, keys[i].size) : 0;
         __builtin_prefetch(l1_home(table, hashes[i]));
     }
     for (size_t i = 0; i < count; i++) {
@@ -90,7 +91,7 @@ void l1_prefetch(struct l1 *l1, const tierce_key *keys, size_t count)
 bool l1_hit(struct l1 *l1, const void *key, size_t key_size, uint64_t now_ms, uint8_t stamp,
             tierce_value *value)
 {
-    struct l1_thread *self = l1_enter();
+    struct l1_thread *self = key_size <= TIERCE_MAX_KEY_SIZE ? l1_enter() : NULL;
     if (!self)
         return false;
     struct l1_item item;

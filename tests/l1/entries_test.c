@@ -181,6 +181,23 @@ START_TEST(limit_in_entries_is_exact)
 }
 END_TEST
 
+START_TEST(changes_during_a_resize_are_kept)
+{
+    struct l1 *l1 = rig_new(BASE_POLICY_ADAPTIVE, 0, 0);
+    uint32_t count = 40000;
+    for (uint32_t key = 0; key < count; key++) {
+        rig_fill(l1, key, key + 1, 8);
+        if (key % 8 == 0)
+            rig_remove(l1, key / 2);
+        else if (key % 8 == 2)
+            rig_put(l1, key / 2, 2, 8);
+    }
+    for (uint32_t key = 0; key < count; key++)
+        require(rig_get(l1, key) == (key >= count / 2 || key % 4 > 1 ? 1 : key % 4 * 2));
+    l1_destroy(l1);
+}
+END_TEST
+
 START_TEST(shrinking_keeps_what_was_used)
 {
     static const int policies[] = {BASE_POLICY_ADAPTIVE, BASE_POLICY_LRU, BASE_POLICY_LFU,
@@ -310,6 +327,7 @@ Suite *test_suite(void)
     tcase_add_loop_test(tests, entry_that_cannot_fit_takes_only_its_older_value, 0, RIG_POLICIES);
     tcase_add_loop_test(tests, limit_in_entries_is_exact, 0, RIG_POLICIES);
     tcase_add_loop_test(tests, shrinking_keeps_what_was_used, 0, 4);
+    tcase_add_test(tests, changes_during_a_resize_are_kept);
     tcase_add_test(tests, random_eviction_ignores_age);
     tcase_add_test(tests, scan_shows_each_entry_once_through_resizes);
     tcase_add_test(tests, new_cache_starts_with_no_hits);

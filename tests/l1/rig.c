@@ -20,27 +20,17 @@ const bool rig_sanitized = false;
 #endif
 
 bool rig_wide = true;
-static _Thread_local enum l1_verdict last_verdict;
 
-#ifdef L1_WIDE
-L1_WIDE static enum l1_verdict hit_wide(struct l1 *l1, const void *key, size_t key_size,
-                                        uint64_t now_ms, uint8_t stamp, tierce_value *value)
+L1_WIDE static bool hit_wide(struct l1 *l1, const void *key, size_t key_size, uint64_t now_ms,
+                             uint8_t stamp, tierce_value *value)
 {
     return l1_hit_wide(l1, key, key_size, now_ms, stamp, value);
 }
-#endif
 
 bool rig_hit(struct l1 *l1, const void *key, size_t key_size, uint64_t now_ms, uint8_t stamp,
              tierce_value *value)
 {
-    enum l1_verdict verdict = L1_UNSURE;
-#ifdef L1_WIDE
-    if (rig_wide && l1_is_wide())
-        verdict = hit_wide(l1, key, key_size, now_ms, stamp, value);
-#endif
-    last_verdict = verdict;
-    return verdict == L1_UNSURE ? l1_hit(l1, key, key_size, now_ms, stamp, value)
-                                : verdict == L1_HIT;
+    return (rig_wide && l1_is_wide() ? hit_wide : l1_hit)(l1, key, key_size, now_ms, stamp, value);
 }
 
 struct l1 *rig_new(int policy, uint64_t max_entries, uint64_t max_bytes)
@@ -142,7 +132,7 @@ uint32_t rig_get(struct l1 *l1, uint32_t key)
     tierce_value value = {.data = data, .capacity = sizeof data};
     if (rig_hit(l1, text, write_key(text, key), 1, 0, &value))
         return check_value(key, value.data, value.size);
-    return last_verdict == L1_ABSENT ? 0 : find(l1, key, true);
+    return find(l1, key, true);
 }
 
 uint32_t rig_peek(struct l1 *l1, uint32_t key)
