@@ -14,7 +14,9 @@ base_lib = static_library('base',
   'status.c',
   'template.c',
   'text.c',
+  'thread.c',
   'units.c',
+  'value.c',
   include_directories: includes, dependencies: [threads, cjson, xxhash])
 base_dep = declare_dependency(link_with: base_lib, include_directories: includes,
   dependencies: [threads, cjson, xxhash])
