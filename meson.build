@@ -22,12 +22,11 @@ subdir('base')
 subdir('l1')
 subdir('l2')
 subdir('bus')
+subdir('host')
+subdir('origin')
 subdir('core')
 
-parts = []
-foreach name : ['core', 'origin', 'host', 'bus', 'l2', 'l1', 'base']
-  parts += get_variable(name + '_lib', [])
-endforeach
+parts = [core_lib, origin_lib, host_lib, bus_lib, l2_lib, l1_lib, base_lib]
 library_deps = [threads, lmdb, zmq, cjson, cc.find_library('m')]
 
 version_script = meson.current_source_dir() / 'packaging' / 'tierce.map'

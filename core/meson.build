@@ -1,0 +1,22 @@
+core_needs = [l1_dep, l2_dep, bus_dep, host_dep, origin_dep, cc.find_library('m')]
+core_lib = static_library('core',
+  'cache.c',
+  'change.c',
+  'entry.c',
+  'get.c',
+  'handle.c',
+  'hit.c',
+  'keeper.c',
+  'load.c',
+  'look.c',
+  'publish.c',
+  'put.c',
+  'refresh.c',
+  'relay.c',
+  'rules.c',
+  'seat.c',
+  'shared.c',
+  'update.c',
+  'view.c',
+  dependencies: core_needs)
+core_dep = declare_dependency(link_with: core_lib, dependencies: core_needs)

@@ -5,7 +5,8 @@
  *  - A call is thread-safe, keeps no pointer to its arguments, and waits a bounded time.
  *  - A handle opened before fork() works in parent and child. Do not fork inside a callback and
  *    then return from it in the child.
- *  - A callback runs with no lock held and may call the library, but not tierce_close.
+ *  - A callback runs with no lock held and may call the library, but not tierce_close. It must
+ *    return: no longjmp, exception or thread cancellation may pass through the library.
  *  - An options struct starts as {0}, where zero means the default, and may be NULL.
  *  - After any status but TIERCE_OK and TIERCE_NOT_FOUND, tierce_last_error says why. */
 #ifndef TIERCE_H
@@ -170,8 +171,9 @@ TIERCE_API tierce_status tierce_reply_error(tierce_reply *reply, const char *rea
 
 /* ---- Reading ---- */
 
-/* Looks in L1, then L2, then asks the origin. Blocks for at most the cache's load_timeout on each
- * load by another caller. A miss with no origin leaves a ticket in *value for tierce_put. */
+/* Looks in L1, then L2, then asks the origin. Waits up to the cache's load_timeout for another
+ * caller's load, then takes over or waits once more for the caller that did. A miss with no origin
+ * leaves a ticket in *value for tierce_put. */
 TIERCE_API tierce_status tierce_get(tierce_cache *cache, const void *key, size_t key_size,
                                     tierce_value *value);
 
@@ -188,8 +190,9 @@ typedef struct {
 TIERCE_API tierce_status tierce_get_with(tierce_cache *cache, const void *key, size_t key_size,
                                          const tierce_get_options *options, tierce_value *value);
 
-/* Gets keys[i] into values[i] and statuses[i], with one call of the batch origin for the misses.
- * Returns the first status that is neither TIERCE_OK nor TIERCE_NOT_FOUND, or TIERCE_OK. */
+/* Gets keys[i] into values[i] and statuses[i], with one call of the batch origin for the misses
+ * among each 16,384 keys. Returns the first status that is neither TIERCE_OK nor TIERCE_NOT_FOUND,
+ * or TIERCE_OK. */
 TIERCE_API tierce_status tierce_get_many(tierce_cache *cache, const tierce_key *keys, size_t count,
                                          tierce_value *values, tierce_status *statuses);
 
@@ -226,7 +229,8 @@ TIERCE_API tierce_status tierce_put(tierce_cache *cache, const void *key, size_t
                                     const void *data, size_t size,
                                     const tierce_put_options *options);
 
-/* These hold on this host when they return, and fail only for a wrong argument. */
+/* These hold on this host when they return. They fail only for a wrong argument, or in a process
+ * that has lost the use of its L2 directory while others may still have it. */
 TIERCE_API tierce_status tierce_invalidate(tierce_cache *cache, const void *key, size_t key_size);
 TIERCE_API tierce_status tierce_invalidate_tag(tierce_cache *cache, const char *tag);
 TIERCE_API tierce_status tierce_clear(tierce_cache *cache);
@@ -246,8 +250,8 @@ typedef struct {
     const tierce_put_options *options; /* without a ticket */
 } tierce_change;
 
-/* Makes the changes in order, in one L2 transaction. Returns the first failure, having made the
- * other changes. */
+/* Makes the changes in order, thousands to an L2 transaction. Returns the first failure, having
+ * made the other changes. */
 TIERCE_API tierce_status tierce_apply(tierce_cache *cache, const tierce_change *changes,
                                       size_t count);
 

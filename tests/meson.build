@@ -16,6 +16,11 @@ command_dep = declare_dependency(
              '-DTIERCE_SOURCE="@0@"'.format(meson.project_source_root())]),
   dependencies: support_dep)
 
+# For a test of the whole library. It links the parts, so it may set the clock and look inside.
+rig_dep = declare_dependency(
+  link_with: static_library('rig', 'support/rig.c', dependencies: [core_dep, command_dep]),
+  dependencies: [core_dep, command_dep])
+
 subdir('base')
 subdir('l1')
 subdir('l2')

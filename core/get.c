@@ -1,0 +1,224 @@
+/* A get from start to finish, for all but the plain L1 hit of hit.c. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/status.h"
+#include "core/request.h"
+#include "l1/l1.h"
+
+enum {
+    KEYS_PER_BATCH = 16384
+};
+
+const tierce_get_options core_default_options;
+
+void core_reset_value(tierce_value *value)
+{
+    if (value->loan) {
+        l1_return(value->loan);
+        value->loan = value->data = NULL;
+    }
+    if (value->data)
+        value->data[0] = '\0';
+    value->size = 0;
+    value->stale = false;
+    value->tier = TIERCE_TIER_NONE;
+    value->age_ms = 0;
+}
+
+void tierce_value_free(tierce_value *value)
+{
+    if (!value)
+        return;
+    core_reset_value(value);
+    free(value->data);
+    *value = (tierce_value){0};
+}
+
+tierce_status core_check_key(const void *key, size_t size)
+{
+    if (size > TIERCE_MAX_KEY_SIZE)
+        return base_fail(TIERCE_TOO_LARGE, "a key of %zu bytes is over the limit of %d", size,
+                         TIERCE_MAX_KEY_SIZE);
+    return key || !size ? TIERCE_OK : base_fail(TIERCE_INVALID, "the key is NULL");
+}
+
+static void prepare(struct core_request *request, tierce_key key, const tierce_get_options *options,
+                    tierce_value *value)
+{
+    core_reset_value(value);
+    request->key = (tierce_key){key.size ? key.data : "", key.size};
+    request->value = value;
+    request->options = options ? options : &core_default_options;
+    request->born_since_ms = request->deadline_ms = 0;
+    request->counted = true;
+    request->saw_entry = request->batched = false;
+    request->status = core_check_key(key.data, key.size);
+}
+
+tierce_status core_begin_request(struct core_request *request, tierce_cache *cache, tierce_key key,
+                                 const tierce_get_options *options, tierce_value *value)
+{
+    if (!cache || !value)
+        return base_fail(TIERCE_INVALID, "the %s is NULL", cache ? "value" : "cache");
+    prepare(request, key, options, value);
+    return request->status == TIERCE_OK ? core_see(cache, &request->view) : request->status;
+}
+
+bool core_can_load(const struct core_request *request)
+{
+    return !request->options->peek && (request->options->load || request->view.cache->origin);
+}
+
+bool core_get_cached(struct core_request *request)
+{
+    tierce_cache *cache = request->view.cache;
+    /* A stale value needs a refresh behind it, and only the cache's own origin outlives the get. */
+    uint64_t grace_ms = cache->config.stale_while_revalidate_ms;
+    if (grace_ms && (request->options->load || !core_can_load(request)))
+        grace_ms = 0;
+    if (!core_look(request, grace_ms)) {
+        core_count(cache, misses, 1);
+        request->counted = false;
+        return false;
+    }
+    if (request->value->stale)
+        core_count(cache, stale_hits, 1);
+    if (request->status == TIERCE_OK && (request->value->stale || !cache->plain) &&
+        core_can_load(request))
+        core_consider_refresh(request);
+    return true;
+}
+
+/* The second look makes sure that no put was under way unseen when the ticket was taken. */
+static void leave_ticket(struct core_request *request)
+{
+    struct origin_flights *flights = &request->view.cache->flights;
+    origin_lock(flights, request->id);
+    struct base_ticket ticket = core_ticket(&request->view);
+    origin_unlock(flights, request->id);
+    if (core_look(request, 0))
+        return;
+    request->status = TIERCE_NOT_FOUND;
+    memcpy(request->value->ticket, &ticket, sizeof ticket);
+    request->value->ticket[3] = request->id;
+}
+
+void core_fall_back(struct core_request *request)
+{
+    tierce_status failure = request->status;
+    if (failure == TIERCE_OK)
+        return;
+    tierce_cache *cache = request->view.cache;
+    core_reset_value(request->value);
+    if (failure == TIERCE_NOT_FOUND || !cache->config.stale_if_error_ms)
+        return;
+    /* Looked for afresh, since it may have been invalidated while the origin was failing. */
+    if (core_see(cache, &request->view) != TIERCE_OK ||
+        !core_look(request, cache->config.stale_if_error_ms))
+        request->status = failure;
+    else if (request->value->stale)
+        core_count(cache, stale_hits, 1);
+}
+
+void core_get_missing(struct core_request *request)
+{
+    if (!core_can_load(request)) {
+        leave_ticket(request);
+        return;
+    }
+    core_load(request);
+    core_fall_back(request);
+}
+
+static tierce_status get(tierce_cache *cache, tierce_key key, const tierce_get_options *options,
+                         tierce_value *value)
+{
+    struct core_request request;
+    tierce_status status = core_begin_request(&request, cache, key, options, value);
+    if (status != TIERCE_OK)
+        return status;
+    if (core_get_cached(&request))
+        return request.status;
+    _Atomic uint64_t *busy = &core_shard(cache)->busy;
+    ++*busy;
+    core_get_missing(&request);
+    --*busy;
+    return request.status;
+}
+
+/* For a key that is the last result in the same value, which the get will overwrite. */
+__attribute__((noinline)) static tierce_status get_by_copy(tierce_cache *cache, tierce_key key,
+                                                           const tierce_get_options *options,
+                                                           tierce_value *value)
+{
+    char copy[TIERCE_MAX_KEY_SIZE];
+    return get(cache, (tierce_key){memcpy(copy, key.data, key.size), key.size}, options, value);
+}
+
+tierce_status core_get(tierce_cache *cache, const void *key, size_t key_size,
+                       const tierce_get_options *options, tierce_value *value)
+{
+    bool overlaps = value && (uintptr_t)key - (uintptr_t)value->data < value->size &&
+                    key_size <= TIERCE_MAX_KEY_SIZE;
+    return (overlaps ? get_by_copy : get)(cache, (tierce_key){key, key_size}, options, value);
+}
+
+/* ---- Many keys ---- */
+
+static tierce_status get_batch(tierce_cache *cache, const tierce_key *keys, size_t count,
+                               tierce_value *values, tierce_status *statuses)
+{
+    struct core_view view;
+    tierce_status status = core_see(cache, &view);
+    const struct core_origin *origin = cache->origin;
+    struct core_request *missing = NULL;
+    size_t missing_count = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (statuses[i] == TIERCE_OK)
+            continue;
+        struct core_request request;
+        prepare(&request, keys[i], NULL, &values[i]);
+        request.view = view;
+        if (status != TIERCE_OK) {
+            request.status = status;
+        } else if (request.status == TIERCE_OK && !core_get_cached(&request)) {
+            if (!origin || !origin->load_many) {
+                core_get_missing(&request);
+                status = core_see(cache, &view);
+            } else if (missing || (missing = malloc((count - i) * sizeof *missing))) {
+                missing[missing_count++] = request;
+            } else {
+                request.status = base_no_memory();
+            }
+        }
+        statuses[i] = request.status;
+    }
+
+    if (missing_count)
+        core_load_many(missing, missing_count);
+    for (size_t i = 0; i < missing_count; i++) {
+        core_fall_back(&missing[i]);
+        statuses[missing[i].value - values] = missing[i].status;
+    }
+    free(missing);
+    for (size_t i = 0; i < count; i++)
+        if (statuses[i] != TIERCE_OK && statuses[i] != TIERCE_NOT_FOUND)
+            return statuses[i];
+    return TIERCE_OK;
+}
+
+tierce_status core_get_many(tierce_cache *cache, const tierce_key *keys, size_t count,
+                            tierce_value *values, tierce_status *statuses)
+{
+    _Atomic uint64_t *busy = &core_shard(cache)->busy;
+    ++*busy;
+    tierce_status first = TIERCE_OK;
+    for (size_t at = 0; at < count; at += KEYS_PER_BATCH) {
+        tierce_status status = get_batch(cache, keys + at, base_min(count - at, KEYS_PER_BATCH),
+                                         values + at, statuses + at);
+        first = first == TIERCE_OK ? status : first;
+    }
+    --*busy;
+    return first;
+}

@@ -1,0 +1,90 @@
+/* The handle and its caches, as the files of core/ see them.
+ *
+ * Locks, outermost first: tierce.lock, L2's gate, a key's lock in `flights`, the journal's gate or
+ * tierce.follow_lock, L1's locks. None is held while an origin runs. */
+#pragma once
+
+#include "base/config.h"
+#include "base/counters.h"
+#include "base/log.h"
+#include "base/thread.h"
+#include "origin/flight.h"
+#include "origin/pool.h"
+
+enum {
+    CORE_SHARDS = 16,
+    CORE_REFRESH_SLOTS = 512
+};
+
+/* Never changed once a cache points to it. */
+struct core_origin {
+    tierce_load_fn load;
+    tierce_load_many_fn load_many;
+    void *arg, *many_arg;
+    struct core_origin *older;
+};
+
+/* A part of a cache's counts, so that threads seldom write to one line. */
+struct core_shard {
+    _Alignas(BASE_CACHE_LINE) _Atomic uint64_t busy; /* calls that tierce_close must wait for */
+    _Atomic uint64_t counts[BASE_COUNTER_COUNT];
+};
+
+struct tierce_cache {
+    /* All that a hit reads. Written under follow_lock, seen_pulse once L1 has dropped what the
+     * journal covers and plain_until_ms last; a hit acquires them in the opposite order. */
+    _Alignas(BASE_CACHE_LINE) _Atomic uint64_t plain_until_ms;
+    _Atomic(const _Atomic uint64_t *) pulse;
+    _Atomic uint64_t seen_pulse;
+    struct l1 *l1;
+    _Atomic uint8_t stamp; /* L2's era: a hit on an entry of another one tells L2 of the use */
+
+    tierce *handle;
+    unsigned index; /* in handle->caches */
+    struct base_cache_config config;
+    bool plain; /* no setting needs to see each hit */
+    _Atomic(struct core_origin *) origin;
+    _Atomic bool loads_are_quick;
+    uint64_t generation; /* that L1's entries belong to; under follow_lock */
+
+    /* By key, roughly: when a background refresh may next start. */
+    _Atomic uint64_t refresh_from_ms[CORE_REFRESH_SLOTS];
+    struct core_shard shards[CORE_SHARDS];
+    struct origin_flights flights;
+};
+
+struct tierce {
+    struct base_config config;
+    tierce_options options;
+    struct base_log log;
+    struct tierce *next; /* among the process's open handles */
+
+    pthread_mutex_t lock; /* Serialises changes to the fields below, which are read without it. */
+    _Atomic(struct core_seat *) seat; /* NULL in a forked child until its first call */
+    tierce_cache *caches[BASE_MAX_CACHES];
+    _Atomic unsigned cache_count;
+
+    pthread_mutex_t follow_lock;
+
+    /* This process's own, and made anew in a forked child. */
+    struct bus *bus;
+    struct origin_pool pool;
+    pthread_t keeper, relay;
+    bool has_keeper, has_relay;
+    _Atomic bool closing;
+};
+
+static inline struct core_shard *core_shard(tierce_cache *cache)
+{
+    return &cache->shards[base_thread()->number % CORE_SHARDS];
+}
+
+#define core_count(cache, name, amount)                                                            \
+    atomic_fetch_add_explicit(&core_shard(cache)->counts[BASE_COUNTER_##name], amount,             \
+                              memory_order_relaxed)
+
+/* Under tierce.lock: makes all that belongs to one process, the keeper last. */
+tierce_status core_start(tierce *t);
+
+/* The keeper's thread, which runs until tierce.closing. */
+void *core_keep(void *handle);

@@ -1,0 +1,68 @@
+/* One key being read: looked for in the tiers (look.c), loaded (load.c), refreshed (refresh.c). */
+#pragma once
+
+#include "core/view.h"
+
+struct core_request {
+    struct core_view view;
+    tierce_key key;
+    uint64_t id; /* set by core_identify; an L1 hit seldom needs it */
+    tierce_value *value;
+    const tierce_get_options *options; /* never NULL */
+    uint64_t born_since_ms;            /* a refresh accepts no older entry */
+    uint64_t deadline_ms;              /* real time; zero until it first waits */
+    bool counted;                      /* as a hit, if it is one */
+    bool batched;                      /* it prefers the batch origin */
+    bool saw_entry;                    /* one that was too old to use */
+
+    /* Once it is answered. */
+    tierce_status status;
+    struct {
+        uint64_t expires_ms, deadline_ms;
+        uint32_t load_ms;
+    } found;
+};
+
+extern const tierce_get_options core_default_options;
+
+tierce_status core_check_key(const void *key, size_t size);
+
+/* Ends any loan, and leaves the value empty. */
+void core_reset_value(tierce_value *value);
+
+/* Checks the arguments, resets the value and takes a view. */
+tierce_status core_begin_request(struct core_request *request, tierce_cache *cache, tierce_key key,
+                                 const tierce_get_options *options, tierce_value *value);
+void core_identify(struct core_request *request);
+
+/* Each is true if it answered the request, with a value, a remembered "not found" or a failure. An
+ * entry up to `grace_ms` past its deadline counts, marked stale. */
+bool core_look_in_l1(struct core_request *request, uint64_t grace_ms);
+bool core_look_in_l2(struct core_request *request, uint64_t grace_ms);
+bool core_look(struct core_request *request, uint64_t grace_ms);
+
+/* The steps of a get that has begun: answering from the tiers; failing that, from the origin. */
+bool core_get_cached(struct core_request *request);
+void core_get_missing(struct core_request *request);
+
+/* After a failed load: stale-if-error, or an empty value. */
+void core_fall_back(struct core_request *request);
+
+/* All of a get but the inlined hit. */
+tierce_status core_get(tierce_cache *cache, const void *key, size_t key_size,
+                       const tierce_get_options *options, tierce_value *value);
+
+/* The rest of tierce_get_many, for the keys whose status is not yet TIERCE_OK. */
+tierce_status core_get_many(tierce_cache *cache, const tierce_key *keys, size_t count,
+                            tierce_value *values, tierce_status *statuses);
+
+bool core_can_load(const struct core_request *request);
+
+/* Answers the request by loading, or by waiting for another caller's load. */
+void core_load(struct core_request *request);
+
+/* The same for requests of one cache, with one call of its batch origin. */
+void core_load_many(struct core_request *requests, size_t count);
+
+/* After a hit: starts a refresh if one is due. */
+void core_consider_refresh(const struct core_request *request);
