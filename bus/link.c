@@ -331,6 +331,7 @@ bool bus_link_step(struct bus_link *link, int wake_fd, uint64_t timeout_ms)
 /* Waits for the answer, because closing a connection can destroy what it has yet to deliver. */
 static void say_farewell(struct bus_link *link, bool leave)
 {
+    bus_line_dial(&link->line, link->dialer);
     send_ping(link, leave ? BUS_PING_LEAVE : BUS_PING_RETIRE);
     uint64_t deadline_ms = base_real_ms() + FAREWELL_MS;
     while (link->line.socket && base_real_ms() < deadline_ms) {
@@ -346,8 +347,6 @@ void bus_link_close(struct bus_link *link, bool leave)
 {
     if (!link)
         return;
-    if (leave)
-        bus_line_dial(&link->line, link->dialer);
     if (link->ping.host && !link->unreachable)
         say_farewell(link, leave);
     bus_line_drop(&link->line, NULL);

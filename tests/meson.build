@@ -11,7 +11,7 @@ support_dep = declare_dependency(
 # For a test that runs the tierce command. Give its test() `depends: tierce_exe` too.
 command_dep = declare_dependency(
   link_with: static_library('command', 'support/command.c', 'support/broker.c',
-    dependencies: support_dep,
+    dependencies: [support_dep, broker_dep],
     c_args: ['-DTIERCE_EXE="@0@"'.format(tierce_exe.full_path()),
              '-DTIERCE_SOURCE="@0@"'.format(meson.project_source_root())]),
   dependencies: support_dep)

@@ -57,9 +57,21 @@ static bool is_empty(const char *directory)
     return count <= 2;
 }
 
+static void make_parents(const char *directory)
+{
+    char path[PATH_MAX];
+    for (size_t size = 1; directory[size - 1] && size < sizeof path; size++) {
+        if (directory[size] != '/' || !directory[size + strspn(directory + size, "/")])
+            continue;
+        snprintf(path, sizeof path, "%.*s", (int)size, directory);
+        mkdir(path, 0755);
+    }
+}
+
 /* A directory that holds other things keeps its mode; the broker's files are private anyway. */
 static tierce_status lock_directory(struct broker_seal *seal, const char *directory)
 {
+    make_parents(directory);
     if (mkdir(directory, 0700) == 0 || errno == EEXIST)
         seal->directory_fd = open(directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (seal->directory_fd < 0)

@@ -20,7 +20,7 @@ static atomic_bool confirmed;
 
 static void start(void)
 {
-    rig_start_broker(&broker);
+    test_broker_start(&broker);
     rig_connect(&sender, broker.endpoint, NULL, HOUR_MS);
 }
 

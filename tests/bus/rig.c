@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "bus/broker/log.h"
+#include "bus/wire.h"
 
 static struct bus_position cursor(void *arg)
 {
@@ -116,15 +116,4 @@ struct bus_position rig_publish(struct rig_host *host, size_t count, size_t size
     free(messages);
     base_buffer_free(&json);
     return last;
-}
-
-void rig_start_broker(struct test_broker *broker)
-{
-    test_broker_init(broker);
-    static struct broker_log log;
-    const char *discarded = NULL;
-    assert_ok(broker_log_open(&log, broker->data, BROKER_MIN_LOG_BYTES, &discarded));
-    log.seal.file->settled = true;
-    broker_log_close(&log);
-    test_broker_restart(broker);
 }

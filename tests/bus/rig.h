@@ -37,6 +37,3 @@ void rig_step(struct rig_host *host);
 
 /* Sends that many events, each of at least that size, and returns the last one's position. */
 struct bus_position rig_publish(struct rig_host *host, size_t count, size_t size);
-
-/* A broker that is past its first second, so that it does not hold confirmations. */
-void rig_start_broker(struct test_broker *broker);

@@ -16,7 +16,7 @@ static struct test_broker broker;
 
 static void start(void)
 {
-    rig_start_broker(&broker);
+    test_broker_start(&broker);
 }
 
 static void stop(void)
@@ -201,7 +201,7 @@ START_TEST(second_broker_is_refused_the_data_and_the_ports)
             ->err.data,
         "another broker");
     char data[128];
-    snprintf(data, sizeof data, "%s/new", support_directory());
+    snprintf(data, sizeof data, "%s/new/data/", support_directory());
     assert_contains(
         assert_exit(run_tierce("broker", "--data", data, "--listen", broker.endpoint), 3)->err.data,
         broker.endpoint);

@@ -15,6 +15,7 @@
 #include <unistd.h>
 
 #include "base/hash.h"
+#include "bus/broker/log.h"
 
 enum {
     FIRST_PORT = 20000, /* The range ends below the ports that the kernel hands out. */
@@ -70,6 +71,12 @@ void test_broker_init(struct test_broker *broker)
     snprintf(broker->endpoint, TEST_ENDPOINT_SIZE, "tcp://127.0.0.1:%u", broker->port);
     snprintf(broker->events_endpoint, TEST_ENDPOINT_SIZE, "tcp://127.0.0.1:%u", broker->port + 1);
     snprintf(broker->http, TEST_ENDPOINT_SIZE, "127.0.0.1:%u", broker->port + 3);
+
+    struct broker_log log;
+    const char *discarded = NULL;
+    assert_ok(broker_log_open(&log, broker->data, BROKER_MIN_LOG_BYTES, &discarded));
+    log.seal.file->settled = true;
+    broker_log_close(&log);
 }
 
 void test_broker_start(struct test_broker *broker)

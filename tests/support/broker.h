@@ -22,7 +22,8 @@ struct test_broker {
     struct command command;                   /* its log is in command_read(&command)->err */
 };
 
-/* Chooses the ports and an empty data directory, and starts nothing. */
+/* Chooses the ports and starts nothing. The data directory has an empty log, which spares the test
+ * the second for which a broker without one holds confirmations. */
 void test_broker_init(struct test_broker *broker);
 
 /* Initialises it, starts it, and waits until it listens. */
