@@ -67,7 +67,16 @@ static unsigned age_of(const struct l1_adaptive_state *state, l1_ref ref)
 
 static _Atomic uint32_t *ghost_bucket(struct l1_ghosts *ghosts, uint64_t hash)
 {
-    return ghosts->slots + ((uint32_t)hash * ghosts->buckets >> 32) * BUCKET_GHOSTS;
+    return l1_peek(&ghosts->slots) +
+           ((uint32_t)hash * l1_peek(&ghosts->buckets) >> 32) * BUCKET_GHOSTS;
+}
+
+static void expect(struct l1 *l1, uint64_t hash)
+{
+    uintptr_t bucket = (uint32_t)hash * l1_peek(&l1->ghosts.buckets) >> 32;
+    uintptr_t slots = (uintptr_t)l1_peek(&l1->ghosts.slots); /* perhaps freed by now */
+    if (slots)
+        l1_prefetch_to_write((void *)(slots + bucket * BUCKET_GHOSTS * sizeof(uint32_t)));
 }
 
 static uint32_t fingerprint(uint64_t hash)
@@ -283,7 +292,7 @@ static void look_ahead(struct l1_lane *lane)
     l1_node_prefetch(l1_node(node->next), L1_KEY_LINES);
     uint64_t hash = l1_node_hash(&l1->index, node);
     l1_prefetch_to_write(l1_home(l1_index_table(&l1->index), hash));
-    l1_prefetch_to_write(ghost_bucket(&l1->ghosts, hash));
+    expect(l1, hash);
 }
 
 static void insert(struct l1_lane *lane, l1_ref ref)
@@ -310,6 +319,7 @@ static unsigned heat(struct l1_node *node)
 
 const struct l1_policy l1_adaptive = {.bytes_per_entry = GHOSTS_PER_ENTRY * sizeof(uint32_t),
                                       .many_lanes = true,
+                                      .expect = expect,
                                       .arrive = arrive,
                                       .insert = insert,
                                       .victim = victim,

@@ -33,6 +33,7 @@ static bool grow(struct l1_lfu_state *state)
         capacity <= UINT16_MAX + 1 ? realloc(state->groups, capacity * sizeof *groups) : NULL;
     if (!groups)
         return false;
+    memset(groups + state->capacity, 0, (capacity - state->capacity) * sizeof *groups);
     state->groups = groups;
     state->used = (uint32_t)base_max(state->used, L1_MAX_HEAT + 1);
     state->capacity = capacity;
@@ -42,12 +43,19 @@ static bool grow(struct l1_lfu_state *state)
 /* Zero if there can be no more. Low counts have fixed groups, so that a mark tells its heat. */
 static unsigned new_group(struct l1_lfu_state *state, uint64_t count)
 {
-    bool fixed = count <= L1_MAX_HEAT + 1;
-    if ((fixed ? !state->groups : !state->free && state->used == state->capacity) && !grow(state))
+    unsigned group;
+    if (!state->groups && !grow(state))
         return 0;
-    unsigned group = fixed ? (unsigned)count - 1 : state->free ? state->free : state->used++;
-    if (group == state->free)
+    if (count <= L1_MAX_HEAT + 1) {
+        group = (unsigned)count - 1;
+    } else if (state->free) {
+        group = state->free;
         state->free = (uint16_t)state->groups[group].last;
+    } else if (state->used < state->capacity || grow(state)) {
+        group = state->used++;
+    } else {
+        return 0;
+    }
     state->groups[group] = (struct l1_lfu_group){count};
     return group;
 }

@@ -17,6 +17,9 @@ struct l1_policy {
     size_t bytes_per_entry; /* that it allocates beside the nodes */
     bool many_lanes;        /* it works as well on each part of a cache as on the whole */
 
+    /* With no lock: a key was not found, and may soon be put. */
+    void (*expect)(struct l1 *l1, uint64_t hash);
+
     /* A new key comes: `arrive`, then any evictions to make room, then `insert`. */
     void (*arrive)(struct l1_lane *lane, uint64_t hash);
     void (*insert)(struct l1_lane *lane, l1_ref ref);
@@ -59,8 +62,8 @@ enum {
 
 /* What the adaptive policy's lanes share. The ghosts are hints: a race only loses one. */
 struct l1_ghosts {
-    _Atomic uint32_t *slots;
-    uint64_t buckets;
+    _Atomic(_Atomic uint32_t *) slots; /* These two change under every lane's lock. */
+    _Atomic uint64_t buckets;
     _Alignas(64) _Atomic uint64_t clocks[L1_CLOCKS];
 };
 

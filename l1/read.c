@@ -32,8 +32,11 @@ struct l1_entry *l1_find(struct l1 *l1, const void *key, size_t key_size, struct
 {
     uint64_t hash = l1_hash(&l1->index.hasher, key, key_size);
     l1_ref ref = l1_table_find(l1_index_table(&l1->index), hash, key, key_size).ref;
-    if (!ref)
+    if (!ref) {
+        if (l1->policy->expect)
+            l1->policy->expect(l1, hash);
         return NULL;
+    }
     struct l1_node *node = l1_node(ref);
     struct l1_body *body = l1_node_body(node);
     l1_node_read(node, item);
