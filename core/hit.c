@@ -1,8 +1,10 @@
-/* The plain L1 hit: nothing has changed on the host, and the lease and the entry have time left. */
+/* The plain L1 hit: nothing has changed on the host, and the lease and the entry have time left.
+ * Each call has a portable form, and one with l1_hit_wide inlined. No locks. */
+#include "l1/hit.h"
+
 #include "base/clock.h"
 #include "base/status.h"
 #include "core/request.h"
-#include "l1/l1.h"
 
 /* The time comes first: in a forked child it is zero, and the rest is the parent's. */
 static inline bool is_plain(tierce_cache *cache, uint64_t now_ms)
@@ -13,30 +15,79 @@ static inline bool is_plain(tierce_cache *cache, uint64_t now_ms)
                atomic_load_explicit(&cache->seen_pulse, memory_order_acquire);
 }
 
-static inline bool hit(tierce_cache *cache, const void *key, size_t key_size, uint64_t now_ms,
-                       tierce_value *value)
+typedef bool hit_fn(struct l1 *l1, const void *key, size_t key_size, uint64_t now_ms, uint8_t stamp,
+                    tierce_value *value);
+
+#define INLINE __attribute__((always_inline)) static inline
+
+INLINE bool answer(hit_fn *hit, tierce_cache *cache, const void *key, size_t key_size,
+                   uint64_t now_ms, tierce_value *value)
 {
-    if (!l1_hit(cache->l1, key, key_size, now_ms,
-                atomic_load_explicit(&cache->stamp, memory_order_relaxed), value))
+    if (L1_UNLIKELY(!key || !hit(cache->l1, key, key_size, now_ms, l1_peek(&cache->stamp), value)))
         return false;
     value->stale = false;
     value->tier = TIERCE_TIER_L1;
     return true;
 }
 
-tierce_status tierce_get_with(tierce_cache *cache, const void *key, size_t key_size,
-                              const tierce_get_options *options, tierce_value *value)
+INLINE tierce_status get(hit_fn *hit, tierce_cache *cache, const void *key, size_t key_size,
+                         const tierce_get_options *options, tierce_value *value)
 {
     uint64_t now_ms = base_now_ms();
-    if (cache && key && value && !(options && options->borrow) && is_plain(cache, now_ms) &&
-        hit(cache, key, key_size, now_ms, value))
+    if (L1_LIKELY(cache && value && !(options && options->borrow) && is_plain(cache, now_ms) &&
+                  answer(hit, cache, key, key_size, now_ms, value)))
         return TIERCE_OK;
     return core_get(cache, key, key_size, options, value);
 }
 
+INLINE tierce_status get_many(hit_fn *hit, tierce_cache *cache, const tierce_key *keys,
+                              size_t count, tierce_value *values, tierce_status *statuses)
+{
+    uint64_t now_ms = base_now_ms();
+    bool plain = is_plain(cache, now_ms), all = true;
+    for (size_t i = 0; i < count; i++) {
+        if (plain && i % L1_PREFETCH_KEYS == 0)
+            l1_prefetch(cache->l1, keys + i, base_min(count - i, L1_PREFETCH_KEYS));
+        bool found = plain && answer(hit, cache, keys[i].data, keys[i].size, now_ms, &values[i]);
+        statuses[i] = found ? TIERCE_OK : TIERCE_NOT_FOUND;
+        all &= found;
+    }
+    return all ? TIERCE_OK : core_get_many(cache, keys, count, values, statuses);
+}
+
+L1_WIDE static tierce_status get_wide(tierce_cache *cache, const void *key, size_t key_size,
+                                      tierce_value *value)
+{
+    return get(l1_hit_wide, cache, key, key_size, NULL, value);
+}
+
+L1_WIDE static tierce_status get_with_wide(tierce_cache *cache, const void *key, size_t key_size,
+                                           const tierce_get_options *options, tierce_value *value)
+{
+    return get(l1_hit_wide, cache, key, key_size, options, value);
+}
+
+L1_WIDE static tierce_status get_many_wide(tierce_cache *cache, const tierce_key *keys,
+                                           size_t count, tierce_value *values,
+                                           tierce_status *statuses)
+{
+    return get_many(l1_hit_wide, cache, keys, count, values, statuses);
+}
+
+/* Not inlined, so that tierce_get is a bare jump. */
+__attribute__((noinline)) tierce_status tierce_get_with(tierce_cache *cache, const void *key,
+                                                        size_t key_size,
+                                                        const tierce_get_options *options,
+                                                        tierce_value *value)
+{
+    return l1_is_wide() ? get_with_wide(cache, key, key_size, options, value)
+                        : get(l1_hit, cache, key, key_size, options, value);
+}
+
 tierce_status tierce_get(tierce_cache *cache, const void *key, size_t key_size, tierce_value *value)
 {
-    return tierce_get_with(cache, key, key_size, NULL, value);
+    return L1_LIKELY(l1_is_wide()) ? get_wide(cache, key, key_size, value)
+                                   : tierce_get_with(cache, key, key_size, NULL, value);
 }
 
 tierce_status tierce_get_many(tierce_cache *cache, const tierce_key *keys, size_t count,
@@ -44,13 +95,6 @@ tierce_status tierce_get_many(tierce_cache *cache, const tierce_key *keys, size_
 {
     if (!cache || (count && (!keys || !values || !statuses)))
         return base_fail(TIERCE_INVALID, "an argument of tierce_get_many is NULL");
-    uint64_t now_ms = base_now_ms();
-    bool plain = is_plain(cache, now_ms), all = true;
-    for (size_t i = 0; i < count; i++) {
-        bool found =
-            plain && keys[i].data && hit(cache, keys[i].data, keys[i].size, now_ms, &values[i]);
-        statuses[i] = found ? TIERCE_OK : TIERCE_NOT_FOUND;
-        all &= found;
-    }
-    return all ? TIERCE_OK : core_get_many(cache, keys, count, values, statuses);
+    return l1_is_wide() ? get_many_wide(cache, keys, count, values, statuses)
+                        : get_many(l1_hit, cache, keys, count, values, statuses);
 }
