@@ -65,6 +65,7 @@ struct tierce {
     _Atomic unsigned cache_count;
 
     pthread_mutex_t follow_lock;
+    _Atomic unsigned pressure; /* 0 normal, 1 high, 2 critical */
 
     /* This process's own, and made anew in a forked child. */
     struct bus *bus;

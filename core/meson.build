@@ -16,6 +16,7 @@ core_lib = static_library('core',
   'rules.c',
   'seat.c',
   'shared.c',
+  'stats.c',
   'update.c',
   'view.c',
   dependencies: core_needs)

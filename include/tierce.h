@@ -309,7 +309,9 @@ typedef struct {
     double hit_rate;
 
     uint64_t bus_events, bus_lag, bus_gaps, bus_replays, bus_flushes, outbox_age_ms;
-    uint64_t l2_faults;
+    uint64_t lease_left_ms;
+    uint64_t l2_entries, l2_bytes, l2_max_bytes, l2_evictions, l2_faults, l2_damaged_records;
+    uint64_t pressure; /* 0 normal, 1 high, 2 critical */
     uint64_t spare[16];
 } tierce_stats;
 
