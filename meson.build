@@ -44,7 +44,9 @@ sealed = custom_target(input: merged, output: 'tierce.o',
 static_lib = static_library('tierce', sealed, dependencies: library_deps, install: true)
 
 install_headers('include/tierce.h')
-import('pkgconfig').generate(shared_lib, libraries_private: library_deps,
+# Flags, not Requires.private: under --static, Debian's libzmq.pc leads to a file that is not there.
+import('pkgconfig').generate(shared_lib,
+  libraries_private: ['-llmdb', '-lzmq', '-lcjson', '-lm', '-pthread'],
   description: 'A cache in three tiers that does not serve a value after its invalidation')
 
 tierce_dep = declare_dependency(link_with: shared_lib, include_directories: 'include')

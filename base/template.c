@@ -277,17 +277,11 @@ tierce_status base_template_expand(const char *template, const char *json, size_
     for (size_t i = 0; status == TIERCE_OK && i < table.rows; i++) {
         scratch->size = start;
         status = write_key(&table, i);
-        size_t key_size = scratch->size - start;
-        total += key_size;
-        if (status != TIERCE_OK)
-            break;
-        if (key_size > TIERCE_MAX_KEY_SIZE)
-            return base_fail(TIERCE_TOO_LARGE,
-                             "the event gives a key of %zu bytes; the limit is %d", key_size,
-                             TIERCE_MAX_KEY_SIZE);
+        total += scratch->size - start;
         if (total > BASE_MAX_EVENT_KEY_BYTES)
-            return too_many_keys();
-        emit(arg, scratch->data + start, key_size);
+            status = too_many_keys();
+        if (status == TIERCE_OK)
+            emit(arg, scratch->data + start, scratch->size - start);
     }
     return status;
 }

@@ -8,6 +8,9 @@
 /* In the order of --help. */
 /* clang-format off */
 static const struct cli_command *const commands[] = {
+    &cli_get_command,
+    &cli_put_command,
+    &cli_invalidate_command,
     &cli_publish_command,
     &cli_broker_command,
     &cli_keygen_command,

@@ -6,5 +6,7 @@ cli_deps += [l1_dep, cc.find_library('m')]
 cli_sources += files('broker.c', 'connect.c', 'http.c', 'http_guard.c', 'http_routes.c',
   'keygen.c', 'publish.c', 'status.c', 'watch.c')
 cli_deps += [broker_dep, libmicrohttpd]
+cli_sources += files('get.c', 'invalidate.c', 'put.c', 'request.c')
+cli_deps += core_dep
 
 tierce_exe = executable('tierce', cli_sources, dependencies: cli_deps, install: true)

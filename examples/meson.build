@@ -1,0 +1,1 @@
+demo_exe = executable('demo', 'demo.c', dependencies: tierce_dep)

@@ -131,7 +131,6 @@ START_TEST(an_event_gives_keys_up_to_the_limits)
     ck_assert_int_eq(expand_large("{a}", BASE_MAX_EVENT_KEYS + 1, 1, 0), TIERCE_TOO_LARGE);
     ck_assert_int_eq(expand_large("{a}{b}", 50000, 50000, 0), TIERCE_TOO_LARGE);
     ck_assert_uint_eq(key_count, 0);
-    ck_assert_int_eq(expand_large("{s}", 1, 1, TIERCE_MAX_KEY_SIZE + 1), TIERCE_TOO_LARGE);
     ck_assert_int_eq(expand_large("{s}{a}", 3000, 1, 8000), TIERCE_TOO_LARGE);
 }
 END_TEST

@@ -11,3 +11,5 @@ test('cli_publish', executable('publish_test', 'publish_test.c', link_with: bus_
 test('cli_stock_clients', find_program('/usr/bin/python3', 'python3'),
   args: [files('stock_clients_test.py'), tierce_exe, silent_host, get_option('b_sanitize')],
   suite: 'cli')
+test('cli_entry', executable('entry_test', 'entry_test.c', dependencies: rig_dep),
+  depends: tierce_exe, suite: 'cli')
