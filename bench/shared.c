@@ -4,10 +4,6 @@
  *   keys=FILE requests=FILE */
 #include "bench/store.h"
 
-enum {
-    QUIET_NS = 60000000
-};
-
 static struct workload keys, requests;
 static size_t loads;
 
@@ -35,18 +31,6 @@ static size_t apply(void (*operation)(const struct request *), const struct bloc
     return block->count;
 }
 
-/* The CPU time that the process goes on to use before it falls quiet. */
-static uint64_t background_ns(void)
-{
-    uint64_t start_ns = player_cpu_ns(0), last_ns, now_ns = start_ns;
-    do {
-        last_ns = now_ns;
-        player_sleep_until(player_now_ns() + QUIET_NS);
-        now_ns = player_cpu_ns(0);
-    } while (now_ns - last_ns > QUIET_NS / 100);
-    return last_ns - start_ns;
-}
-
 static void time_gets(void)
 {
     static size_t next_block;
@@ -68,9 +52,8 @@ static double time_changes(void (*change)(const struct request *))
     do
         count += apply(change, &keys.blocks[blocks++]);
     while (blocks < keys.count && player_has_time());
-    store_finish();
     uint64_t elapsed_ns = player_now_ns() - start_ns;
-    player_figure("ns", (double)(elapsed_ns + background_ns()) / (double)count);
+    player_figure("ns", (double)(elapsed_ns + store_deferred_ns()) / (double)count);
 
     loads = 0;
     for (size_t i = 0; i < blocks; i++)

@@ -20,5 +20,5 @@ struct store_value store_get(const struct request *request);
 void store_put(const struct request *request, const struct store_value *value);
 void store_invalidate(const struct request *request);
 
-/* Does now whatever work the changes so far have put off. */
-void store_finish(void);
+/* Lets the work that the changes so far have put off be done, and returns what it took. */
+uint64_t store_deferred_ns(void);

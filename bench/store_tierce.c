@@ -6,6 +6,10 @@
 #include "bench/client.h"
 #include "bench/store.h"
 
+enum {
+    QUIET_NS = 300000000 /* longer than the library's upkeep sleeps */
+};
+
 static struct client client;
 static store_load_fn *load_value;
 
@@ -45,7 +49,17 @@ void store_invalidate(const struct request *request)
     client_ok(tierce_invalidate(client.cache, request_key(request), request_key_size(request)));
 }
 
-void store_finish(void)
+/* The time to send the changes, then all the CPU time until the process falls quiet. */
+uint64_t store_deferred_ns(void)
 {
+    uint64_t start_ns = player_now_ns();
     client_ok(tierce_sync(client.handle, 10000));
+    uint64_t total_ns = player_now_ns() - start_ns, busy_ns;
+    do {
+        uint64_t before_ns = player_cpu_ns(0);
+        player_sleep_until(player_now_ns() + QUIET_NS);
+        busy_ns = player_cpu_ns(0) - before_ns;
+        total_ns += busy_ns;
+    } while (busy_ns > QUIET_NS / 100);
+    return total_ns;
 }

@@ -17,7 +17,7 @@ OPERATIONS = {
     "put": "Put",
     "put-many": "Put 100 at once, per key",
     "update": "Atomic update",
-    "invalidate": "Invalidate",
+    "invalidate": "Invalidate, without the L2 delete that follows",
     "invalidate-many": "Invalidate 100 at once, per key",
     "expire": "Expire",
     "explain": "Explain",
@@ -32,10 +32,10 @@ OPERATIONS = {
     "open": "Open, and a first get",
     "hottest": "Open and warm the hottest 1,000, per entry",
     "cascade": "Open and warm from L2, per entry",
-    "tag": "Invalidate a tag that every entry has",
+    "tag": "Invalidate a tag that all have, and a get",
     "warmer": "Run a warmer, per entry",
     "drop": "Drop the cache, per entry",
-    "clear": "Clear",
+    "clear": "Clear, and a get",
 }
 
 

@@ -53,6 +53,7 @@ void store_invalidate(const struct request *request)
     check(memcached_delete(server, request_key(request), request_key_size(request), 0));
 }
 
-void store_finish(void)
+uint64_t store_deferred_ns(void)
 {
+    return 0;
 }

@@ -41,6 +41,7 @@ void store_invalidate(const struct request *request)
         redis_command(redis, "DEL %b", request_key(request), request_key_size(request)));
 }
 
-void store_finish(void)
+uint64_t store_deferred_ns(void)
 {
+    return 0;
 }
