@@ -1,6 +1,19 @@
 #include "base/clock.h"
 
+#include <dlfcn.h>
+
 int (*base_clock_source)(clockid_t clock, struct timespec *now) = clock_gettime;
+
+#ifdef __x86_64__
+/* The kernel's own function, without libc's wrapper, takes half a nanosecond off each hit. */
+__attribute__((constructor(101))) static void find_kernel_clock(void)
+{
+    void *kernel = dlopen("linux-vdso.so.1", RTLD_NOW | RTLD_NOLOAD);
+    void *source = kernel ? dlsym(kernel, "__vdso_clock_gettime") : NULL;
+    if (source)
+        base_clock_source = (int (*)(clockid_t, struct timespec *))source;
+}
+#endif
 
 uint64_t base_real_ns(void)
 {

@@ -15,7 +15,8 @@ enum {
 };
 
 /* clock_gettime, unless a test replaces it before it opens anything. */
-extern int (*base_clock_source)(clockid_t clock, struct timespec *now);
+extern int (*base_clock_source)(clockid_t clock, struct timespec *now)
+    __attribute__((visibility("hidden")));
 
 static inline uint64_t base_now_ms(void)
 {

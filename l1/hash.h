@@ -50,7 +50,7 @@ __attribute__((always_inline)) static inline uint64_t l1_hash(const struct l1_ha
     uint64_t sum;
     if (key_size > L1_SHORT_KEY_SIZE)
         return base_hash(key, key_size, secret[0]);
-    if (key_size >= 16) {
+    if (__builtin_expect(key_size >= 16, 1)) {
         const char *end = start + key_size;
         sum = l1_fold_16(start, secret) + l1_fold_16(end - 16, secret + 2);
         if (key_size > 32)
