@@ -259,11 +259,19 @@ static void arrive(struct l1_lane *lane, uint64_t hash)
                          (int64_t)state->small_target + (left_main ? -TARGET_STEP : TARGET_STEP));
 }
 
+/* A cache that is shrunk while far from full keeps the queues in proportion. */
+static int64_t main_target_of(struct l1_lane *lane)
+{
+    const struct l1_adaptive_state *state = &lane->state.adaptive;
+    int64_t entries = l1_peek(&lane->entries), small = state->small_target;
+    return entries - (entries < state->capacity / 2 ? small * entries / state->capacity : small);
+}
+
 static l1_ref victim(struct l1_lane *lane)
 {
     struct l1_adaptive_state *state = &lane->state.adaptive;
     struct l1_queue *main = &lane->queues[MAIN];
-    int64_t main_target = l1_peek(&lane->entries) - state->small_target;
+    int64_t main_target = main_target_of(lane);
     if (!state->evicting && state->ghost)
         state->bound_main =
             !main->count || main->count < main_target ||

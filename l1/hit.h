@@ -22,11 +22,16 @@ L1_WIDE_INLINE __mmask64 l1_first_bytes(size_t size)
     return _bzhi_u64(UINT64_MAX, (unsigned)size);
 }
 
-/* Up to four vectors take no branch, since one on the size would resolve late and often wrongly.
- * The spare copies repeat the last. */
+/* A branch on the size resolves late, and often wrongly, so few are taken. Up to four vectors, the
+ * spare copies repeat the last. */
 L1_WIDE_INLINE void l1_copy_wide(char *to, const char *from, size_t size)
 {
     const size_t vector = sizeof(__m512i);
+    if (L1_LIKELY(size >= vector && size <= 2 * vector)) {
+        _mm512_storeu_si512(to + size - vector, _mm512_loadu_si512(from + size - vector));
+        _mm512_storeu_si512(to, _mm512_loadu_si512(from));
+        return;
+    }
     size_t piece = base_min(size, vector), last = size - piece;
     __mmask64 mask = l1_first_bytes(piece);
 #pragma GCC unroll 1

@@ -38,7 +38,7 @@ struct l1_lane *l1_fullest_lane(struct l1 *l1)
 {
     struct l1_lane *fullest = l1->lanes[0];
     for (unsigned i = 1; i < l1->lane_count; i++)
-        if (l1_peek(&l1->lanes[i]->bytes) > l1_peek(&fullest->bytes))
+        if (l1_peek(&l1->lanes[i]->entries) > l1_peek(&fullest->entries))
             fullest = l1->lanes[i];
     return fullest;
 }

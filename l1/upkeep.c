@@ -72,7 +72,7 @@ static void await_readers(struct l1_lane *lane, uint64_t epoch, uint64_t bytes_t
 static void balance(struct l1_lane *lane)
 {
     struct l1_lane *fullest = l1_fullest_lane(lane->l1);
-    if (l1_peek(&lane->bytes) < l1_peek(&fullest->bytes) / 4 * 3)
+    if (l1_peek(&lane->entries) < l1_peek(&fullest->entries) / 4 * 3)
         l1_lane_shed(fullest, base_min(SHED_BATCH, (uint64_t)l1_peek(&fullest->entries) / 64),
                      L1_SIZE);
 }

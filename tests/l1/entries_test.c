@@ -202,7 +202,7 @@ START_TEST(shrinking_keeps_what_was_used)
 {
     static const int policies[] = {BASE_POLICY_ADAPTIVE, BASE_POLICY_LRU, BASE_POLICY_LFU,
                                    BASE_POLICY_ARC};
-    struct l1 *l1 = rig_new(policies[_i], 1000, 0);
+    struct l1 *l1 = rig_new(policies[_i / 2], _i % 2 ? 0 : 1000, 0);
     rig_fill(l1, 0, 1000, 20);
     for (uint32_t i = 0; i < 300; i++)
         rig_get(l1, i % 100 * 10);
@@ -326,7 +326,7 @@ Suite *test_suite(void)
     tcase_add_loop_test(tests, refused_put_changes_nothing, 0, RIG_POLICIES);
     tcase_add_loop_test(tests, entry_that_cannot_fit_takes_only_its_older_value, 0, RIG_POLICIES);
     tcase_add_loop_test(tests, limit_in_entries_is_exact, 0, RIG_POLICIES);
-    tcase_add_loop_test(tests, shrinking_keeps_what_was_used, 0, 4);
+    tcase_add_loop_test(tests, shrinking_keeps_what_was_used, 0, 8);
     tcase_add_test(tests, changes_during_a_resize_are_kept);
     tcase_add_test(tests, random_eviction_ignores_age);
     tcase_add_test(tests, scan_shows_each_entry_once_through_resizes);

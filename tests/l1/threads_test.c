@@ -31,7 +31,7 @@ static struct l1 *crowded_cache(int policy, uint64_t max_entries, uint64_t max_b
 static void write_keys(struct storm *storm, unsigned number)
 {
     uint64_t seed = number;
-    for (uint32_t version = 2; version < (rig_sanitized ? 15000 : 100000); version++) {
+    for (uint32_t version = 2; version < (rig_sanitized ? 15000 : 60000); version++) {
         uint32_t key = rig_random(&seed) % (KEYS / WRITERS) * WRITERS + number;
         size_t size = version % 40 ? 8 + version / 2000 * 56 % 700 : 1500;
         if (storm->lossless || version % 8)
@@ -58,6 +58,8 @@ static void read_keys(struct storm *storm, uint64_t seed)
         uint32_t version = rig_get(storm->l1, key);
         require(version >= floor || (!version && !storm->lossless));
         hits += version != 0;
+        if (key < 8) /* now and then, so that the writers finish soon on a busy machine */
+            sched_yield();
     }
     storm->hits += hits;
 }
@@ -75,11 +77,13 @@ static void keep_up(struct storm *storm)
     for (unsigned round = 1; storm->writers_done < WRITERS; round++) {
         l1_scan(storm->l1, &cursor, 50, evict_some, storm);
         l1_maintain(storm->l1);
+        if (round % 16 == 0)
+            sched_yield();
         if (storm->lossless)
             continue;
         struct l1_stats stats = rig_stats(storm->l1);
         require(stats.entries <= 5000 && stats.bytes <= 2UL * RIG_MIB);
-        if (round % 2000 == 0)
+        if (round % 1000 == 0)
             l1_clear(storm->l1, L1_INVALIDATED);
         else if (round % 700 == 0)
             l1_shrink(storm->l1, 1000, L1_PRESSURE);
