@@ -68,7 +68,8 @@ static bool settle_some(struct core_seat *seat, uint64_t until)
         uint64_t mark = position + 1;
         struct host_record record;
         if (!host_read(&seat->host, &position, &record, NULL)) {
-            position = control->l2_floor = host_head(&seat->host);
+            position = host_head(&seat->host);
+            control->l2_floor = position;
         } else if (record.head.kind == HOST_RECORD_KEY) {
             l2_delete(seat->l2, record.head.id, mark);
             deletes++;
