@@ -195,7 +195,7 @@ static bool review(struct l1_lane *lane, uint64_t cache_entries)
 
     /* The lane's share of it. Small keeps its proportion through a large change. */
     uint64_t before = state->capacity, target = state->small_target;
-    capacity = base_max(1, capacity / lane->l1->open_lanes);
+    capacity = base_max(1, capacity / lane->l1->lane_count);
     if (!before || !ghosts->slots)
         target = capacity / 50;
     else if (capacity > before * 5 / 4 || capacity < before * 4 / 5)

@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
+#include "base/thread.h"
 #include "base/util.h"
 
 enum {
@@ -62,14 +63,11 @@ static struct l1_body *map(size_t size)
 
 static struct l1_body *allocate(size_t size)
 {
-    static atomic_uint threads;
-    static _Thread_local unsigned number;
-    if (!number)
-        number = atomic_fetch_add(&threads, 1) + 1;
+
     struct l1_body *body = malloc(size);
     if (!body)
         return NULL;
-    body->account = number % ACCOUNTS;
+    body->account = base_thread()->number % ACCOUNTS;
     struct account *account = &accounts[body->account];
     uint64_t units = units_of(body, size);
     if (units)

@@ -36,7 +36,7 @@ tierce_status l1_create(enum base_policy policy, uint64_t max_entries, uint64_t 
         l1_destroy(l1);
         return base_no_memory();
     }
-    l1->open_lanes = 1;
+
     l1_unlock_all(l1);
     l1_set_limits(l1, max_entries, max_bytes, L1_SIZE);
     *out = l1;

@@ -93,8 +93,9 @@ void l1_clear(struct l1 *l1, enum l1_cause cause);
 /* ---- Upkeep. None of these holds a lock for long. ---- */
 
 /* Shows `visit` about `budget` entries and evicts those for which it gives a cause. *cursor starts
- * at 0, and is 0 again after a whole pass, which shows each lasting entry once. Returns the number
- * evicted. `heat` is higher for an entry that the policy values more. */
+ * at 0, and is 0 again after a whole pass, which shows each lasting entry once (or twice, if it
+ * moved as it was evicted), and each put admitted before the pass. Returns the number evicted.
+ * `heat` is higher for an entry that the policy values more. */
 size_t l1_scan(struct l1 *l1, uint64_t *cursor, size_t budget,
                enum l1_cause (*visit)(void *arg, const struct l1_item *item, unsigned heat),
                void *arg);

@@ -54,22 +54,22 @@ struct l1 {
     /* Written only under every lane's lock. */
     struct l1_index index;
     const struct l1_policy *policy;
-    bool orders_hits;                        /* the policy has `touch` */
-    unsigned number;                         /* in the process */
-    _Atomic unsigned lane_count, open_lanes; /* that exist, and that take new keys */
-    _Atomic int64_t max_entries, max_bytes;  /* but these under `debtor` */
+    bool orders_hits; /* the policy has `touch` */
+    unsigned number;  /* in the process */
+    _Atomic unsigned lane_count;
+    _Atomic int64_t max_entries, max_bytes; /* but these under `debtor` */
     uint64_t cleared_epoch, hits_before;
     struct l1_lane *lanes[L1_MAX_LANES];
     struct l1_ghosts ghosts;
 
-    /* The part of the limits that is in no lane's quota.  */
+    /* The part of the limits that is in no lane's quota. */
     _Alignas(BASE_CACHE_LINE) _Atomic int64_t spare_entries, spare_bytes;
     _Atomic int64_t building_bytes; /* of large bodies not yet stored */
     l1_lock debtor;                 /* held by the one thread that may make the spare negative */
     atomic_bool crowded;            /* two puts have collided */
 };
 
-/* ---- lane.c: with no lock held ---- */
+/* ---- lane.c: with no lane's lock held, unless it says so ---- */
 
 /* Adds a lane, locked, under the lock of every other. False for lack of memory. */
 bool l1_lane_add(struct l1 *l1);
@@ -122,7 +122,9 @@ void l1_reorder(struct l1 *l1, struct l1_node *node);
 /* Ends a lane's turn of puts. */
 void l1_end_turn(struct l1_lane *lane, struct l1_local *local);
 /* One step of the work that needs every lane's lock. False for lack of memory. */
-bool l1_refit(struct l1 *l1, uint64_t puts);
+bool l1_refit(struct l1 *l1);
+
+/* ---- Inlined into hits and puts ---- */
 
 /* What an entry counts for against max_bytes. */
 static inline int64_t l1_charge(const struct l1 *l1, struct l1_sizes sizes)

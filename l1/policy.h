@@ -17,7 +17,7 @@ struct l1_policy {
     size_t bytes_per_entry; /* that it allocates beside the nodes */
     bool many_lanes;        /* it works as well on each part of a cache as on the whole */
 
-    /* With no lock: a key was not found, and may soon be put. */
+    /* With no lock: a key may soon arrive. */
     void (*expect)(struct l1 *l1, uint64_t hash);
 
     /* A new key comes: `arrive`, then any evictions to make room, then `insert`. */
@@ -91,6 +91,4 @@ union l1_policy_state {
         double target; /* for the size of the recent queue */
         unsigned arrived_from;
     } arc;
-
-    uint64_t random;
 };

@@ -1,4 +1,5 @@
 /* The policies that need only one queue: fifo, lru and random. Under the lane's lock. */
+#include "base/thread.h"
 #include "l1/lane.h"
 
 enum {
@@ -33,10 +34,9 @@ static l1_ref least_recent(struct l1_lane *lane)
 
 static l1_ref any(struct l1_lane *lane)
 {
-    struct l1_index *index = &lane->l1->index;
+
     for (unsigned i = 0; i < RANDOM_TRIES; i++) {
-        uint64_t draw = lane->state.random++;
-        l1_ref ref = l1_index_sample(index, l1_hash(&index->hasher, &draw, sizeof draw));
+        l1_ref ref = l1_index_sample(&lane->l1->index, base_thread_random());
         if (ref && l1_node(ref)->prev) /* not the key that is arriving */
             return ref;
     }

@@ -3,8 +3,9 @@
  * A node never changes slots within a table, so a reader cannot miss it. To resize, writers fill a
  * second table, a few buckets at a time, keep both up to date, and then swap them.
  *
- * Whoever changes a slot holds the lock of its node's lane. Adding a key also takes the lock in
- * the key's home bucket. Resizing and clearing take every lane's lock. */
+ * Whoever changes a slot holds the lock of its node's lane. Where there are several,
+ * adding a key also takes the lock in its home bucket. Resizing and clearing take every lane's
+ * lock. */
 #pragma once
 
 #include "l1/hash.h"
@@ -140,7 +141,7 @@ bool l1_index_add(struct l1_index *index, uint64_t hash, l1_ref ref, bool shared
 /* Puts `ref` in the place of `old`, or removes `old` if it is zero. False if `old` is absent. */
 bool l1_index_replace(struct l1_index *index, uint64_t hash, l1_ref old, l1_ref ref);
 
-/* Any node, given a random number, or zero if the bucket that it picks is empty. */
+/* The node in the slot that a random number picks, or zero. */
 l1_ref l1_index_sample(struct l1_index *index, uint64_t random);
 
 /* Whether l1_index_fit or l1_index_collect has work. Under any lane's lock. */

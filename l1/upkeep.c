@@ -24,20 +24,14 @@ static unsigned lanes_wanted(struct l1 *l1, uint64_t entries)
     return (unsigned)base_min(most, entries / MIN_LANE_ENTRIES);
 }
 
-static void open_lanes(struct l1 *l1, uint64_t entries)
-{
-    while (l1->open_lanes < lanes_wanted(l1, entries) &&
-           (l1->open_lanes < l1->lane_count || l1_lane_add(l1)))
-        l1->open_lanes++;
-}
-
-bool l1_refit(struct l1 *l1, uint64_t puts)
+bool l1_refit(struct l1 *l1)
 {
     l1_lock_all(l1);
     uint64_t entries = l1_count_entries(l1);
-    bool fitted = l1_index_fit(&l1->index, entries, puts);
+    bool fitted = l1_index_fit(&l1->index, entries, L1_TURN);
     struct l1_table *unseen = l1_index_collect(&l1->index);
-    open_lanes(l1, entries);
+    while (l1->lane_count < lanes_wanted(l1, entries) && l1_lane_add(l1))
+        ;
     if (l1->policy->refit)
         l1->policy->refit(l1, entries);
     l1_unlock_all(l1);
@@ -54,7 +48,7 @@ static bool review(struct l1_lane *lane)
     uint64_t entries = l1_count_entries(l1);
     bool policy_asks = l1->policy->review && l1->policy->review(lane, entries);
     return policy_asks || l1_index_needs_care(&l1->index, entries) ||
-           l1->open_lanes < lanes_wanted(l1, entries);
+           l1->lane_count < lanes_wanted(l1, entries);
 }
 
 /* Holds a writer back until readers let go of what it has removed. */
@@ -85,7 +79,7 @@ void l1_end_turn(struct l1_lane *lane, struct l1_local *local)
     bool full = lane->evicted_in_turn, had_bodies = lane->freed_body_in_turn;
     /* A small table has little room to spare, so it is looked at more often. */
     lane->turn_left =
-        (int64_t)base_min(L1_TURN, l1_index_table(&l1->index)->size / l1->open_lanes + 1);
+        (int64_t)base_min(L1_TURN, l1_index_table(&l1->index)->size / l1->lane_count + 1);
     lane->turn_bytes = 0;
     lane->evicted_in_turn = lane->freed_body_in_turn = false;
     l1_lane_ripen(lane);
@@ -93,20 +87,20 @@ void l1_end_turn(struct l1_lane *lane, struct l1_local *local)
     for (uint64_t done = 0; done <= turn_bytes && l1_lane_compact(lane);)
         done += L1_PAGE_SIZE;
     bool behind =
-        lane->fresh.bytes + lane->waiting.bytes > (uint64_t)l1_leeway(l1) / l1->open_lanes;
+        lane->fresh.bytes + lane->waiting.bytes > (uint64_t)l1_leeway(l1) / l1->lane_count;
     uint64_t epoch = behind ? l1_lane_seal(lane) : 0;
     bool refit = review(lane);
     l1_unlock(&lane->lock);
 
     if (refit)
-        l1_refit(l1, L1_TURN);
+        l1_refit(l1);
     if (behind)
         await_readers(lane, epoch, bytes_to_free);
     l1_arena_purge(IDLE_BYTES);
     if (had_bodies)
         l1_bodies_trim(true);
 
-    local->lane = (lane->number + 1U) % l1->open_lanes;
+    local->lane = (lane->number + 1U) % l1->lane_count;
     if (full && local->lane != lane->number)
         balance(l1->lanes[local->lane]);
 }
@@ -124,7 +118,7 @@ bool l1_maintain(struct l1 *l1)
         refit |= review(lane);
         l1_unlock(&lane->lock);
     }
-    more |= refit && l1_refit(l1, L1_TURN);
+    more |= refit && l1_refit(l1);
     if (more)
         l1_arena_purge(IDLE_BYTES);
     else if (!(more = l1_arena_purge(0)))

@@ -15,6 +15,7 @@ struct put {
     uint64_t hash;
     size_t slot_size;
     int64_t charge;
+    bool too_large;            /* when it began, so that it has no body */
     bool borrowed;             /* it holds `debtor`, and quota for itself */
     struct l1_body *body;      /* until a node takes it */
     struct l1_lane *turn_over; /* a lane whose turn this put ended */
@@ -32,9 +33,9 @@ enum outcome {
 /* Locks the thread's lane, or rather than wait, another. */
 static struct l1_lane *lock_lane(struct l1 *l1, struct l1_local *local, uint8_t kind)
 {
-    unsigned open = atomic_load_explicit(&l1->open_lanes, memory_order_acquire);
+    unsigned count = l1->lane_count;
     for (unsigned round = 0;; round++, local->lane++) {
-        if (local->lane >= open)
+        if (local->lane >= count)
             local->lane = 0;
         struct l1_lane *lane = l1->lanes[local->lane];
         uint8_t holder = round ? l1_peek(&lane->lock) : 0;
@@ -84,7 +85,7 @@ static enum outcome store(struct l1_hold hold, struct put *put)
     struct l1 *l1 = lane->l1;
     if (put->admit && !put->admit(put->arg))
         return REFUSED;
-    if (put->charge > l1_peek(&l1->max_bytes))
+    if (put->too_large || put->charge > l1_peek(&l1->max_bytes))
         return TOO_LARGE;
     if (!put->body && l1_needs_body(put->item))
         return NO_MEMORY;
@@ -190,7 +191,7 @@ static enum outcome run_put(struct l1 *l1, struct put *put)
             borrow(l1, put);
         else if (outcome != NEEDS_TABLE)
             return outcome;
-        else if (!l1_refit(l1, L1_TURN))
+        else if (!l1_refit(l1))
             return NO_MEMORY;
     }
 }
@@ -204,8 +205,11 @@ tierce_status l1_put(struct l1 *l1, const struct l1_item *item, bool (*admit)(vo
                       .hash = l1_hash(&l1->index.hasher, item->key, item->key_size),
                       .slot_size = sizes.slot,
                       .charge = l1_charge(l1, sizes)};
+    if (l1->policy->expect)
+        l1->policy->expect(l1, put.hash);
+    put.too_large = put.charge > l1_peek(&l1->max_bytes);
     int64_t building = 0;
-    if (sizes.body && put.charge <= l1_peek(&l1->max_bytes)) {
+    if (sizes.body && !put.too_large) {
         building = wait_to_build(l1, sizes.body);
         put.body = l1_body_new(item);
     }

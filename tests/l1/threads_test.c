@@ -150,7 +150,7 @@ START_TEST(lanes_hold_exactly_the_limit)
 {
     struct l1 *l1 = crowded_cache(BASE_POLICY_ADAPTIVE, 20000, 0);
     rig_threads(4, fill_same_keys, l1);
-    ck_assert(l1->open_lanes > 1);
+    ck_assert(l1->lane_count > 1);
     ck_assert_uint_eq(rig_stats(l1).entries, 20000);
     ck_assert_uint_eq(rig_stats(l1).evicted[L1_SIZE], 0);
     rig_fill(l1, 20000, 30000, 8);
