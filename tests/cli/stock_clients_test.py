@@ -117,6 +117,8 @@ class Case(unittest.TestCase):
         host = self.enterContext(subprocess.Popen([SILENT_HOST, broker.endpoint, name],
                                                   stdin=subprocess.PIPE, stdout=subprocess.PIPE))
         self.assertEqual(host.stdout.readline(), b"joined\n")
+        host.send_signal(signal.SIGSTOP)
+        self.addCleanup(host.kill)
 
 
 def publish(publisher, *frames):
@@ -307,7 +309,7 @@ class Overload(Case):
     def test_flood_from_a_publisher_that_never_reads(self):
         broker = Broker(self, "--log-size", "16MiB")
         flooder = self.dial(zmq.DEALER, broker.endpoint, sndhwm=0, rcvhwm=1)
-        event = zmq.Frame(padded(MIB))
+        event = zmq.Frame(b'{"slow to check":[' + b"1," * 500000 + b"1]}")
         for _ in range(400):
             flooder.send_multipart([b"publish", b"t", event], copy=False)
         self.assertEqual(publish(self.dial(zmq.REQ, broker.endpoint), b"t", b"{}")[0], b"ok")
@@ -341,6 +343,10 @@ class Overload(Case):
         for _ in range(24):
             connect(3).sendall(b"POST /publish/t HTTP/1.1\r\nHost: localhost\r\n"
                                b"Content-Length: 16000000\r\n\r\n" + b" " * 12 * MIB)
+        eventually(lambda: broker.status()["refusals"] >= 15)
+        if SANITIZER == "none":
+            memory = pathlib.Path(f"/proc/{broker.process.pid}/status").read_text()
+            self.assertLess(int(memory.split("VmHWM:")[1].split()[0]) * 1024, MEMORY_CAP // 2)
         self.assertEqual(broker.ask("/publish/t", "{}")[0], 200)
         self.assertEqual(publish(self.dial(zmq.REQ, broker.endpoint), b"t", b"{}")[0], b"ok")
 
