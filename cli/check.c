@@ -191,7 +191,7 @@ static int run(int argc, char **argv)
 
 const struct cli_command cli_check_command = {
     .name = "check",
-    .summary = "validate a configuration, and show what an event would evict",
+    .summary = "Validate a configuration, and show what an event would evict",
     .help = "Usage: tierce check --config FILE [--json] [TOPIC JSON]\n"
             "\n"
             "Validates a configuration. Given an event too, shows the keys and tags that its\n"

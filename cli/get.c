@@ -103,7 +103,7 @@ static int run(int argc, char **argv)
 
 const struct cli_command cli_get_command = {
     .name = "get",
-    .summary = "print a key's value, loading it with a command on a miss",
+    .summary = "Print a key's value, loading it with a command on a miss",
     .help = "Usage: tierce get --config FILE [OPTION...] CACHE KEY [-- COMMAND...]\n"
             "\n"
             "Prints the value's bytes and nothing else. On a miss, runs COMMAND, without a\n"

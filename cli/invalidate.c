@@ -30,7 +30,7 @@ static int run(int argc, char **argv)
 
 const struct cli_command cli_invalidate_command = {
     .name = "invalidate",
-    .summary = "remove a key, a tag's entries or a whole cache",
+    .summary = "Remove a key, a tag's entries or a whole cache",
     .help = "Usage: tierce invalidate --config FILE CACHE (KEY | --tag TAG | --all)\n"
             "\n"
             "Removes the entries from every process of this host, and waits until the other\n"

@@ -43,7 +43,7 @@ static int run(int argc, char **argv)
 
 const struct cli_command cli_put_command = {
     .name = "put",
-    .summary = "store a value",
+    .summary = "Store a value",
     .help = "Usage: tierce put --config FILE [OPTION...] CACHE KEY (VALUE | --from FILE)\n"
             "\n"
             "Stores the value on this host, and waits until the other hosts have dropped the\n"

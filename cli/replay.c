@@ -247,7 +247,7 @@ static int run(int argc, char **argv)
 
 const struct cli_command cli_replay_command = {
     .name = "replay",
-    .summary = "count the misses of eviction policies and sizes on a trace",
+    .summary = "Count the misses of eviction policies and sizes on a trace",
     .help = "Usage: tierce replay TRACE [--policy NAME] --max-entries N [--json] [--svg FILE]\n"
             "\n"
             "Runs a trace through the real L1, from empty, storing each key that misses.\n"

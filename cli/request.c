@@ -2,9 +2,11 @@
 
 #include <string.h>
 
+#include "base/clock.h"
 #include "base/status.h"
 #include "cli/connect.h"
 #include "core/handle.h"
+#include "core/relay.h"
 
 static int take_option(int option, char **argv, struct cli_request *request)
 {
@@ -82,10 +84,12 @@ tierce_status cli_request_sync(tierce_cache *cache)
 {
     if (cache->config.scope == BASE_SCOPE_HOST)
         return TIERCE_OK;
-    /* Long enough for the lease of a host that has died to run out. */
-    const struct base_bus_config *bus = &cache->handle->config.bus;
-    tierce_status status =
-        tierce_sync(cache->handle, (unsigned)(bus->max_staleness_ms + bus->timeout_ms));
+    /* A silent broker costs only its timeout, but a dead host's lease has to run out. */
+    tierce *t = cache->handle;
+    const struct base_bus_config *bus = &t->config.bus;
+    tierce_status status = core_drain_outbox(t, base_real_ms() + bus->timeout_ms, false);
+    if (status == TIERCE_OK)
+        status = tierce_sync(t, (unsigned)(bus->max_staleness_ms + bus->timeout_ms));
     if (status != TIERCE_OK)
         return base_fail(status,
                          "the change holds on this host, but is not confirmed on others: %s",

@@ -92,8 +92,10 @@ static pid_t start_child(void)
     pid_t pid = fork();
     if (pid < 0)
         err(1, "fork");
-    if (pid == 0)
+    if (pid == 0) {
+        signal(SIGINT, SIG_DFL);
         prctl(PR_SET_PDEATHSIG, SIGTERM);
+    }
     return pid;
 }
 
@@ -167,6 +169,7 @@ int main(int argc, char **argv)
     static char command[4096];
     if (argc != 2 || !realpath(argv[1], command))
         errx(2, "give the path of the tierce command");
+    signal(SIGINT, SIG_IGN); /* It ends the children, and this process then cleans up. */
     if (!mkdtemp(directory) || chdir(directory) != 0)
         err(1, "%s", directory);
     snprintf(endpoint, sizeof endpoint, "ipc://%s/bus", directory);
@@ -179,7 +182,6 @@ int main(int argc, char **argv)
     bool passed = publish(command, "broker:ready", "{}", false);
     for (int i = 0; i < WORKERS; i++)
         start_worker(i);
-    signal(SIGINT, SIG_IGN); /* It ends the others, and this process then cleans up. */
     passed = passed && play(command);
 
     for (int i = 0; i < WORKERS; i++) {
