@@ -59,6 +59,7 @@ static void watch_during(void (*disturb)(void))
     disturb();
     watching = false;
     pthread_join(thread, NULL);
+    player_require(delays.longest_ns > 0);
     player_figure("longest", (double)delays.longest_ns);
     player_figure("slow", (double)delays.slow);
 }
@@ -98,10 +99,11 @@ static void time_growth(void)
     watch_during(grow);
 }
 
-/* Waits a few seconds at most, and reports the share of the entries that went meanwhile. */
+/* Waits from two to five seconds, and reports the share of the entries that went meanwhile. */
 static void await_reclamation(void)
 {
     uint64_t deadline_ns = player_now_ns() + 5 * SECOND_NS;
+    rest();
     while (entries_held() > HOT_KEYS && player_now_ns() < deadline_ns)
         player_sleep_until(player_now_ns() + SECOND_NS / 20);
     player_figure("reclaimed", 1 - (double)entries_held() / (double)(entries + HOT_KEYS));
