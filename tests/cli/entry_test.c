@@ -1,5 +1,8 @@
 /* tierce get, put and invalidate. Each call is a process of its own, so they meet only in L2. */
+#include <signal.h>
 #include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include "base/util.h"
 #include "cli/cli.h"
@@ -170,6 +173,27 @@ START_TEST(a_change_holds_on_another_host_when_the_command_exits)
 }
 END_TEST
 
+START_TEST(a_host_that_does_not_confirm_makes_the_command_fail)
+{
+    test_broker_start(&broker);
+    const char *stopped_config = new_host("\"max_staleness\": \"1m\", \"timeout\": \"20s\"");
+    pid_t stopped = fork();
+    if (stopped == 0) {
+        tierce *t = NULL;
+        if (tierce_open_file(stopped_config, NULL, &t) == TIERCE_OK &&
+            tierce_sync(t, 20000) == TIERCE_OK)
+            raise(SIGSTOP);
+        _exit(1);
+    }
+    int status = 0;
+    ck_assert(waitpid(stopped, &status, WUNTRACED) == stopped && WIFSTOPPED(status));
+    config = new_host("\"max_staleness\": \"50ms\", \"timeout\": \"300ms\"");
+    assert_contains(assert_exit(invalidate("k"), CLI_UNAVAILABLE)->err.data, "is not confirmed");
+    ck_assert(kill(stopped, SIGKILL) == 0 && waitpid(stopped, NULL, 0) == stopped);
+    test_broker_stop(&broker);
+}
+END_TEST
+
 START_TEST(without_the_broker_a_change_is_made_but_not_confirmed)
 {
     test_broker_init(&broker);
@@ -196,6 +220,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, keys_and_values_may_look_like_options);
     tcase_add_test(tests, wrong_usage_changes_nothing);
     tcase_add_test(tests, a_change_holds_on_another_host_when_the_command_exits);
+    tcase_add_test(tests, a_host_that_does_not_confirm_makes_the_command_fail);
     tcase_add_test(tests, without_the_broker_a_change_is_made_but_not_confirmed);
     return suite;
 }
