@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdatomic.h>
+#include <stdbool.h>
 #include <stdint.h>
 
 #define BASE_COUNT(array) (sizeof(array) / sizeof((array)[0]))
@@ -23,4 +24,13 @@ static inline void base_raise(_Atomic uint64_t *word, uint64_t value)
     uint64_t seen = atomic_load(word);
     while (seen < value && !atomic_compare_exchange_weak(word, &seen, value))
         ;
+}
+
+/* Lowers *word to at most `value`. True if it was higher. */
+static inline bool base_lower(_Atomic uint64_t *word, uint64_t value)
+{
+    uint64_t seen = atomic_load(word);
+    while (seen > value && !atomic_compare_exchange_weak(word, &seen, value))
+        ;
+    return seen > value;
 }

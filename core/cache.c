@@ -3,8 +3,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/clock.h"
 #include "base/status.h"
 #include "core/seat.h"
+#include "core/warm.h"
 #include "l1/l1.h"
 
 tierce_status core_cache_create(tierce *t, struct base_cache_config *config, tierce_cache **out)
@@ -30,6 +32,7 @@ tierce_status core_cache_start(tierce_cache *cache)
     if (cache->l1)
         return TIERCE_OK;
     origin_flights_init(&cache->flights);
+    cache->sweep = (struct host_sweep){.expiry_ms = BASE_NEVER};
     memset(cache->refresh_from_ms, 0, sizeof cache->refresh_from_ms);
     return l1_create(cache->config.policy, cache->config.max_entries, cache->config.max_bytes,
                      &cache->l1);
@@ -41,6 +44,8 @@ void core_cache_abandon(tierce_cache *cache)
     cache->seen_pulse = 0;
     cache->l1 = NULL;
     memset(cache->shards, 0, sizeof cache->shards);
+    cache->pressure = CORE_PRESSURE_NORMAL;
+    core_warm_after_fork(cache);
 }
 
 bool core_cache_is_busy(const tierce_cache *cache)
@@ -57,6 +62,7 @@ void core_cache_free(tierce_cache *cache)
         older = origin->older;
         free(origin);
     }
+    core_warm_free(cache);
     if (cache->l1)
         l1_destroy(cache->l1);
     base_config_free_cache(&cache->config);
@@ -89,8 +95,7 @@ static tierce_status add_locked(tierce *t, struct base_cache_config *config, tie
     }
     t->caches[cache->index] = cache;
     t->cache_count++;
-    if (out)
-        *out = cache;
+    *out = cache;
     return TIERCE_OK;
 }
 
@@ -104,10 +109,16 @@ tierce_status tierce_cache_add(tierce *t, const char *name, const char *config_j
     if (status != TIERCE_OK)
         return status;
     pthread_mutex_lock(&t->lock);
-    status = add_locked(t, &config, out);
+    tierce_cache *cache;
+    status = add_locked(t, &config, &cache);
     pthread_mutex_unlock(&t->lock);
     base_config_free_cache(&config);
-    return status;
+    if (status != TIERCE_OK)
+        return status;
+    core_warm_opened(cache);
+    if (out)
+        *out = cache;
+    return TIERCE_OK;
 }
 
 /* Replaces the one callback that `change` gives, and keeps the other. */
@@ -130,6 +141,8 @@ static tierce_status set_origin(tierce_cache *cache, struct core_origin change)
             origin->arg = older->arg;
         }
     } while (!atomic_compare_exchange_weak(&cache->origin, &older, origin));
+    if (!older)
+        core_warm_from_origin(cache);
     return TIERCE_OK;
 }
 

@@ -9,6 +9,7 @@
 #include "base/status.h"
 #include "core/request.h"
 #include "core/shared.h"
+#include "core/sweep.h"
 #include "host/outbox.h"
 #include "host/registry.h"
 #include "host/relay.h"
@@ -89,6 +90,7 @@ void core_record_expiry(struct core_seat *seat, unsigned cache, tierce_key key,
     bool locked = core_l2_lock(seat);
     bool soft = !seat->host.directory ||
                 (locked && expire_in_l2(seat, host_id(&seat->host, cache, key.data, key.size)));
+    core_expect_in_l2(&seat->host.control->caches[cache], base_now_ms());
     core_record(seat, cache, soft ? HOST_RECORD_EXPIRE : HOST_RECORD_KEY, key, source);
     if (locked)
         l2_unlock(seat->l2);

@@ -4,7 +4,9 @@
 
 #include "base/clock.h"
 #include "base/status.h"
+#include "core/pressure.h"
 #include "core/shared.h"
+#include "core/sweep.h"
 #include "host/journal.h"
 
 uint64_t core_keep_ms(const tierce_cache *cache)
@@ -109,16 +111,22 @@ tierce_status core_store_in_l1(const struct core_view *view, const struct core_e
         .data = record->data,
         .size = record->size,
         .born_ms = terms->born_ms,
-        .expires_ms = base_min(terms->expires_ms, limit_ms),
+        .expires_ms = core_pressed_ms(cache, view->now_ms, base_min(terms->expires_ms, limit_ms)),
         .stamp = atomic_load_explicit(&cache->stamp, memory_order_relaxed),
     };
     _Atomic uint64_t extra[CORE_EXTRA_TAGS + TIERCE_MAX_TAGS];
     if (record->tags_size || terms->idle_ttl_ms || terms->flags & L2_ABSENT ||
         cache->config.early_refresh) {
         item.extra = extra;
-        item.extra_count = write_extra(view, record, base_min(terms->deadline_ms, limit_ms), extra);
+        limit_ms = core_pressed_ms(cache, view->now_ms, base_min(terms->deadline_ms, limit_ms));
+        item.extra_count = write_extra(view, record, limit_ms, extra);
     }
-    return l1_put(cache->l1, &item, admit, &(struct admission){view, entry, despite_puts});
+    tierce_status status =
+        l1_put(cache->l1, &item, admit, &(struct admission){view, entry, despite_puts});
+    core_expect_in_l1(cache, base_after(item.expires_ms, terms->keep_ms));
+    if (view->l2) /* Every store in L2 is followed by this one. */
+        core_expect_in_l2(view->shared, base_after(terms->expires_ms, terms->keep_ms));
+    return status;
 }
 
 static void store_in_l2(const struct core_view *view, struct core_entry *entries)
@@ -200,4 +208,5 @@ void core_expire_in_l1(tierce_cache *cache, const void *key, size_t key_size, ui
         at_ms < item.extra[CORE_EXTRA_DEADLINE_MS])
         item.extra[CORE_EXTRA_DEADLINE_MS] = at_ms;
     l1_read_end();
+    core_expect_in_l1(cache, at_ms);
 }

@@ -52,7 +52,7 @@ static void prepare(struct core_request *request, tierce_key key, const tierce_g
     request->options = options ? options : &core_default_options;
     request->born_since_ms = request->deadline_ms = 0;
     request->counted = true;
-    request->saw_entry = request->batched = false;
+    request->saw_entry = request->batched = request->warming = false;
     request->status = core_check_key(key.data, key.size);
 }
 

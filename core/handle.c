@@ -10,6 +10,7 @@
 #include "core/cache.h"
 #include "core/relay.h"
 #include "core/shared.h"
+#include "core/warm.h"
 #include "host/relay.h"
 #include "l1/l1.h"
 
@@ -59,6 +60,7 @@ static void in_child(void)
         t->has_keeper = t->has_relay = false;
         pthread_mutex_init(&t->follow_lock, NULL);
         origin_pool_init(&t->pool);
+        origin_pool_init(&t->warmers);
     }
     in_parent();
 }
@@ -160,6 +162,7 @@ static tierce_status open_parsed(tierce_status status, struct base_config *confi
     pthread_mutex_init(&t->lock, NULL);
     pthread_mutex_init(&t->follow_lock, NULL);
     origin_pool_init(&t->pool);
+    origin_pool_init(&t->warmers);
 
     pthread_once(&once, watch_forks);
     pthread_mutex_lock(&handles_lock);
@@ -177,6 +180,8 @@ static tierce_status open_parsed(tierce_status status, struct base_config *confi
         return base_fail(status, "%s", error);
     }
     core_catch_up(t->seat);
+    for (unsigned i = 0; i < t->cache_count; i++)
+        core_warm_opened(t->caches[i]);
     *out = t;
     return TIERCE_OK;
 }
@@ -240,10 +245,13 @@ void tierce_close(tierce *t)
 {
     if (!t)
         return;
+    origin_pool_stop(&t->warmers);
     origin_pool_stop(&t->pool);
     for (unsigned i = 0; i < t->cache_count; i++)
         while (core_cache_is_busy(t->caches[i]))
             usleep(1000);
+    for (unsigned i = 0; t->has_keeper && i < t->cache_count; i++)
+        core_warm_closing(t->caches[i]);
     if (t->seat)
         leave_host(t);
 

@@ -8,10 +8,12 @@
 #include "base/counters.h"
 #include "base/log.h"
 #include "base/thread.h"
+#include "host/sweep.h"
 #include "origin/flight.h"
 #include "origin/pool.h"
 
 enum {
+    CORE_TICK_MS = 250, /* the keeper's */
     CORE_SHARDS = 16,
     CORE_REFRESH_SLOTS = 512
 };
@@ -28,6 +30,28 @@ struct core_origin {
 struct core_shard {
     _Alignas(BASE_CACHE_LINE) _Atomic uint64_t busy; /* calls that tierce_close must wait for */
     _Atomic uint64_t counts[BASE_COUNTER_COUNT];
+};
+
+enum core_pressure {
+    CORE_PRESSURE_NORMAL,
+    CORE_PRESSURE_HIGH,
+    CORE_PRESSURE_CRITICAL
+};
+
+/* See warm.c. */
+struct core_warming {
+    _Atomic(struct core_warmer *) warmer;
+    _Atomic unsigned wanted, taken; /* steps */
+    _Atomic unsigned runners;
+    _Atomic uint64_t again_ms;     /* zero until it has first been warmed */
+    _Atomic uint64_t queued_bytes; /* of prefetches */
+    _Atomic uint64_t generation;   /* as the keeper last saw it */
+    uint64_t note_ms, activity;    /* the keeper's */
+
+    /* The background job's. */
+    _Atomic(struct base_buffer *) hottest;
+    uint64_t save_ms;
+    bool unsaved, save_failed;
 };
 
 struct tierce_cache {
@@ -47,6 +71,10 @@ struct tierce_cache {
     _Atomic bool loads_are_quick;
     uint64_t generation; /* that L1's entries belong to; under follow_lock */
 
+    _Atomic unsigned pressure; /* the level that its limits and TTLs are set for */
+    struct host_sweep sweep;   /* of L1 */
+    struct core_warming warming;
+
     /* By key, roughly: when a background refresh may next start. */
     _Atomic uint64_t refresh_from_ms[CORE_REFRESH_SLOTS];
     struct core_shard shards[CORE_SHARDS];
@@ -65,15 +93,21 @@ struct tierce {
     _Atomic unsigned cache_count;
 
     pthread_mutex_t follow_lock;
-    _Atomic unsigned pressure; /* 0 normal, 1 high, 2 critical */
+    _Atomic unsigned pressure; /* an enum core_pressure */
 
     /* This process's own, and made anew in a forked child. */
     struct bus *bus;
-    struct origin_pool pool;
+    struct origin_pool pool, warmers; /* apart, so that warming cannot hold up a refresh */
     pthread_t keeper, relay;
     bool has_keeper, has_relay;
     _Atomic bool closing;
 };
+
+/* True from the start of tierce_close, for long work that it would wait for. */
+static inline bool core_is_closing(const tierce *t)
+{
+    return t->warmers.stopping;
+}
 
 static inline struct core_shard *core_shard(tierce_cache *cache)
 {

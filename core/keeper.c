@@ -4,12 +4,13 @@
 
 #include "base/clock.h"
 #include "base/status.h"
+#include "core/pressure.h"
 #include "core/shared.h"
+#include "core/sweep.h"
+#include "core/warm.h"
 #include "host/registry.h"
-#include "l1/l1.h"
 
 enum {
-    TICK_MS = 250,
     STUCK_MS = 10000,
     FIRST_RETRY_MS = 2000,
     TICKS_TO_KEEP_A_SEAT = 240 /* counted, not timed, so that a stop does not shorten it */
@@ -18,6 +19,7 @@ enum {
 struct keeper {
     tierce *handle;
     uint64_t l2_missing_since_ms, l2_patience_ms;
+    struct core_watch memory;
 };
 
 static bool has_room(const struct host *host)
@@ -77,8 +79,21 @@ static void tend_cache(tierce_cache *cache)
     /* Following even an unmoved pulse picks up a change whose maker was killed part-way. */
     if (core_see(cache, &view) != TIERCE_OK || !core_follow(&view))
         return;
-    while (l1_maintain(cache->l1) && !cache->handle->closing)
-        ;
+    core_release_memory(cache);
+}
+
+/* The work that keeps its own time, between ticks too. Returns how long it can wait. */
+static uint64_t tend_timers(struct keeper *keeper)
+{
+    tierce *t = keeper->handle;
+    uint64_t wait_ms = BASE_NEVER;
+    core_watch_memory(t, &keeper->memory);
+    for (unsigned i = 0; i < t->cache_count; i++) {
+        struct core_view view;
+        if (core_see(t->caches[i], &view) == TIERCE_OK)
+            wait_ms = base_min(wait_ms, base_min(core_sweep(&view), core_warm_when_due(&view)));
+    }
+    return wait_ms;
 }
 
 static void tick(struct keeper *keeper, uint64_t now_ms)
@@ -99,7 +114,7 @@ void *core_keep(void *handle)
 {
     tierce *t = handle;
     struct keeper keeper = {.handle = t, .l2_patience_ms = FIRST_RETRY_MS};
-    uint64_t next_tick_ms = base_real_ms() + TICK_MS;
+    uint64_t next_tick_ms = base_real_ms() + CORE_TICK_MS;
     for (;;) {
         struct core_seat *seat = t->seat;
         uint32_t heard = seat->host.control->bell;
@@ -108,10 +123,12 @@ void *core_keep(void *handle)
         uint64_t now_ms = base_real_ms();
         if (now_ms >= next_tick_ms) {
             tick(&keeper, now_ms);
-            next_tick_ms = base_real_ms() + TICK_MS;
+            next_tick_ms = base_real_ms() + CORE_TICK_MS;
             continue;
         }
         core_follow_journal(seat);
-        host_doze(&seat->host, heard, next_tick_ms - now_ms);
+        uint64_t wait_ms = base_min(tend_timers(&keeper), next_tick_ms - now_ms);
+        if (wait_ms)
+            host_doze(&seat->host, heard, wait_ms);
     }
 }

@@ -5,6 +5,7 @@
 #include "base/status.h"
 #include "base/value.h"
 #include "core/entry.h"
+#include "core/pressure.h"
 #include "core/request.h"
 #include "core/shared.h"
 #include "host/journal.h"
@@ -60,7 +61,9 @@ static uint64_t slide_in_l1(const struct core_view *view, struct l1_entry *entry
     uint64_t idle_ttl_ms = item->extra[CORE_EXTRA_IDLE_TTL_MS];
     if (!idle_ttl_ms)
         return 0;
-    uint64_t expires_ms = slid_ms(view, idle_ttl_ms, item->extra[CORE_EXTRA_DEADLINE_MS]);
+    uint64_t expires_ms =
+        base_min(core_pressed_ms(view->cache, view->now_ms, base_after(view->now_ms, idle_ttl_ms)),
+                 item->extra[CORE_EXTRA_DEADLINE_MS]);
     if (expires_ms > item->expires_ms)
         l1_set_expiry(entry, expires_ms);
     expires_ms = slid_ms(view, idle_ttl_ms, BASE_NEVER); /* L2 has its own deadline */
@@ -107,7 +110,8 @@ bool core_look_in_l1(struct core_request *request, uint64_t grace_ms)
     if (item.extra_count) {
         request->found.deadline_ms = item.extra[CORE_EXTRA_DEADLINE_MS];
         request->found.load_ms = item.extra[CORE_EXTRA_FLAGS] >> 32;
-        l2_expires_ms = request->value->stale ? 0 : slide_in_l1(view, entry, &item);
+        l2_expires_ms =
+            request->value->stale || request->warming ? 0 : slide_in_l1(view, entry, &item);
     }
     uint8_t stamp = atomic_load_explicit(&cache->stamp, memory_order_relaxed);
     if (request->counted)
@@ -116,7 +120,7 @@ bool core_look_in_l1(struct core_request *request, uint64_t grace_ms)
         hand_over(request, entry, &item);
     l1_read_end();
 
-    if (view->l2 && (item.stamp != stamp || l2_expires_ms)) {
+    if (view->l2 && !request->warming && (item.stamp != stamp || l2_expires_ms)) {
         core_identify(request);
         l2_touch(view->l2, request->id);
         if (l2_expires_ms)
@@ -128,11 +132,13 @@ bool core_look_in_l1(struct core_request *request, uint64_t grace_ms)
 /* ---- L2 ---- */
 
 /* The copy keeps its deadline, and carries the position from before its snapshot. */
-static void promote(const struct core_view *view, struct core_entry *entry, uint64_t position)
+static void promote(const struct core_request *request, struct core_entry *entry, uint64_t position)
 {
+    const struct core_view *view = &request->view;
     struct l2_terms *terms = &entry->record.terms;
-    l2_touch(view->l2, entry->id);
-    if (terms->idle_ttl_ms) {
+    if (!request->warming)
+        l2_touch(view->l2, entry->id);
+    if (terms->idle_ttl_ms && !request->warming) {
         uint64_t expires_ms = slid_ms(view, terms->idle_ttl_ms, terms->deadline_ms);
         if (expires_ms > terms->expires_ms)
             core_l2_keep_alive(view, entry->id, terms->born_ms, expires_ms);
@@ -166,7 +172,7 @@ bool core_look_in_l2(struct core_request *request, uint64_t grace_ms)
         if (request->counted)
             core_count(view->cache, l2_hits, 1);
         if (!request->value->stale)
-            promote(view, &entry, position);
+            promote(request, &entry, position);
         if (request->status == TIERCE_OK && !record->size)
             request->status = base_value_set(request->value, "", 0);
     } else {

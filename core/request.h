@@ -13,6 +13,7 @@ struct core_request {
     uint64_t deadline_ms;              /* real time; zero until it first waits */
     bool counted;                      /* as a hit, if it is one */
     bool batched;                      /* it prefers the batch origin */
+    bool warming;                      /* it is no read, and renews no idle TTL */
     bool saw_entry;                    /* one that was too old to use */
 
     /* Once it is answered. */

@@ -103,10 +103,7 @@ static tierce_status hold_declarations(struct core_seat *seat, uint64_t now_ms)
 static void declare_staleness(struct host_control *control, uint64_t staleness_ms)
 {
     base_raise(&control->greatest_staleness_ms, staleness_ms);
-    uint64_t least_ms = control->least_staleness_ms;
-    while (staleness_ms < least_ms &&
-           !atomic_compare_exchange_weak(&control->least_staleness_ms, &least_ms, staleness_ms))
-        ;
+    base_lower(&control->least_staleness_ms, staleness_ms);
 }
 
 /* ---- Taking a seat ---- */

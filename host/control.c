@@ -99,5 +99,4 @@ void host_control_reset(struct host_control *control)
     control->greatest_staleness_ms = 0;
     control->broker_silent = false;
     control->relay = 0;
-    control->l2_swept_ms = 0;
 }

@@ -12,6 +12,7 @@
 #include "base/config.h"
 #include "base/gate.h"
 #include "base/util.h"
+#include "host/sweep.h"
 
 enum {
     HOST_FORMAT_VERSION = 1,
@@ -55,6 +56,9 @@ struct host_cache {
     _Atomic uint64_t held_ms;
     _Atomic uint64_t cleared_ms, cleared_by[HOST_CAUSE_WORDS]; /* text, for people only */
     _Atomic uint64_t totals[HOST_TOTALS];
+
+    HOST_OWN_LINE struct host_sweep sweep;
+    _Atomic uint64_t dropped_generation; /* it came of a drop, which no warming follows */
 
     HOST_OWN_LINE _Atomic uint32_t permits[BASE_MAX_LOADS]; /* members that are loading */
 };
@@ -110,7 +114,7 @@ struct host_control {
     /* L2 holds nothing that a key record before `settled` covers, and nothing valid before
      * `l2_floor`. Both move under L2's gate. */
     HOST_OWN_LINE _Atomic uint64_t settled;
-    _Atomic uint64_t l2_floor, l2_era, l2_faults, l2_swept_ms;
+    _Atomic uint64_t l2_floor, l2_era, l2_faults;
 
     HOST_OWN_LINE _Atomic uint64_t synced_ms;
     _Atomic uint64_t syncs, least_staleness_ms, greatest_staleness_ms;

@@ -100,6 +100,9 @@ size_t l1_scan(struct l1 *l1, uint64_t *cursor, size_t budget,
                enum l1_cause (*visit)(void *arg, const struct l1_item *item, unsigned heat),
                void *arg);
 
+/* Only from `visit`, for the item that it is shown: brings the deadline forward. */
+void l1_hasten(const struct l1_item *item, uint64_t expires_ms);
+
 /* Evicts in the policy's order down to `max_entries`. Returns the number evicted. */
 size_t l1_shrink(struct l1 *l1, uint64_t max_entries, enum l1_cause cause);
 

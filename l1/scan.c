@@ -9,16 +9,28 @@ struct scan {
     size_t shown, evicted;
 };
 
+struct shown {
+    struct l1_item item;
+    struct l1_node *node;
+};
+
+void l1_hasten(const struct l1_item *item, uint64_t expires_ms)
+{
+    /* The word's low bits never change, so the lower word has the earlier deadline. */
+    _Atomic uint64_t *expiry = &((const struct shown *)item)->node->expiry;
+    base_lower(expiry, expires_ms << 16 | (uint16_t)l1_peek(expiry));
+}
+
 static enum l1_cause show(struct scan *scan, l1_ref ref)
 {
     struct l1_node *node = l1_node(ref);
     const struct l1_policy *policy = scan->l1->policy;
-    struct l1_item item;
-    l1_node_read(node, &item);
+    struct shown shown = {.node = node};
+    l1_node_read(node, &shown.item);
     scan->shown++;
     unsigned heat = policy->heat ? policy->heat(node)
                                  : base_min(l1_node_mark(node) + l1_peek(&node->hits), L1_MAX_HEAT);
-    return scan->visit(scan->arg, &item, heat);
+    return scan->visit(scan->arg, &shown.item, heat);
 }
 
 static void evict(struct scan *scan, l1_ref ref, uint64_t hash, enum l1_cause cause)

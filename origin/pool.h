@@ -2,6 +2,7 @@
 #pragma once
 
 #include <pthread.h>
+#include <stdatomic.h>
 
 #include "tierce.h"
 
@@ -20,7 +21,7 @@ struct origin_pool {
     pthread_cond_t work;
     struct origin_job *first, *last;
     unsigned queued, idle, thread_count;
-    bool stopping;
+    _Atomic bool stopping; /* also read without the lock */
     pthread_t threads[ORIGIN_POOL_THREADS];
 };
 

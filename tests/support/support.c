@@ -7,6 +7,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "base/memory.h"
+
 enum {
     MAX_DIRECTORIES = 256,
     PATH_SIZE = 64
@@ -71,6 +73,7 @@ int main(void)
 {
     if (!mkdtemp(root))
         return EXIT_FAILURE;
+    base_memory_root = root; /* or a busy machine would halve the tests' TTLs */
     SRunner *runner = srunner_create(test_suite());
     srunner_run_all(runner, CK_ENV);
     int failed = srunner_ntests_failed(runner);
