@@ -1,16 +1,14 @@
 /* tierce broker: runs the broker and its HTTP server on one thread, until a signal. */
-#include <signal.h>
 #include <string.h>
 #include <sys/resource.h>
-#include <sys/signalfd.h>
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "base/status.h"
 #include "base/util.h"
 #include "bus/broker/broker.h"
 #include "cli/connect.h"
 #include "cli/http.h"
+#include "cli/service.h"
 
 #define DEFAULT_HTTP "127.0.0.1:7483"
 
@@ -24,18 +22,6 @@ struct settings {
     struct cli_http_options http;
     bool http_chosen, verbose;
 };
-
-static void write_log(void *arg, tierce_log_level level, const char *message)
-{
-    static const char *const names[] = {"debug", "info", "warning", "error"};
-    const struct settings *settings = arg;
-    if (level == TIERCE_LOG_DEBUG && !settings->verbose)
-        return;
-    char stamp[32];
-    struct tm parts;
-    strftime(stamp, sizeof stamp, "%FT%TZ", gmtime_r(&(time_t){time(NULL)}, &parts));
-    fprintf(stderr, "%s %s: %s\n", stamp, names[level], message);
-}
 
 static int parse(int argc, char **argv, struct settings *settings)
 {
@@ -100,23 +86,14 @@ static int parse(int argc, char **argv, struct settings *settings)
     return CLI_DONE;
 }
 
-/* Returns a descriptor that is readable once the broker is told to stop. The limit on descriptors
- * is the only one that libzmq has on connections. */
-static int prepare_process(void)
+/* The only limit that libzmq has on connections. */
+static void limit_descriptors(void)
 {
     struct rlimit limit;
     if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
         limit.rlim_cur = base_min(limit.rlim_max, MAX_DESCRIPTORS);
         setrlimit(RLIMIT_NOFILE, &limit);
     }
-    signal(SIGPIPE, SIG_IGN);
-    signal(SIGXFSZ, SIG_IGN);
-    sigset_t stops;
-    sigemptyset(&stops);
-    sigaddset(&stops, SIGTERM);
-    sigaddset(&stops, SIGINT);
-    sigprocmask(SIG_BLOCK, &stops, NULL);
-    return signalfd(-1, &stops, SFD_CLOEXEC);
 }
 
 static void run_until_stopped(struct broker *broker, struct cli_http *http, int stop_fd)
@@ -156,13 +133,14 @@ static int run(int argc, char **argv)
 {
     struct settings settings = {{.listen = CLI_DEFAULT_BROKER,
                                  .log_bytes = DEFAULT_LOG_BYTES,
-                                 .log = {write_log, &settings}},
+                                 .log = {cli_service_log, &settings.verbose}},
                                 {DEFAULT_HTTP}};
     if (parse(argc, argv, &settings) != CLI_DONE)
         return CLI_USAGE;
-    int stop_fd = prepare_process();
-    if (stop_fd < 0)
-        return cli_exit_status(base_fail(TIERCE_UNAVAILABLE, "cannot watch for signals: %m"));
+    limit_descriptors();
+    int stop_fd = -1;
+    if (cli_service_watch_signals(&stop_fd) != TIERCE_OK)
+        return cli_exit_status(TIERCE_UNAVAILABLE);
     struct cli_http *http = NULL;
     struct broker *broker = NULL;
     tierce_status status = TIERCE_OK;

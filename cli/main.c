@@ -14,6 +14,7 @@ static const struct cli_command *const commands[] = {
     &cli_publish_command,
     &cli_broker_command,
     &cli_keygen_command,
+    &cli_bridge_command,
     &cli_status_command,
     &cli_watch_command,
     &cli_check_command,
