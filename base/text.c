@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "base/util.h"
+
 size_t base_bom_size(const char *text, size_t size)
 {
     size_t bom_size = sizeof BASE_BOM - 1;
@@ -38,4 +40,21 @@ bool base_is_printable(const char *text, size_t size)
         at += length;
     }
     return true;
+}
+
+void base_append_quoted(struct base_buffer *buffer, const char *text, size_t size)
+{
+    base_buffer_append(buffer, "\"", 1);
+    for (size_t at = 0, length; at < size; at += length) {
+        length = base_max(base_utf8_size(text + at, text + size), 1);
+        if (!base_is_printable(text + at, length)) {
+            /* A control character's number is its last byte. */
+            base_buffer_printf(buffer, "\\u%04x", (unsigned char)text[at + length - 1]);
+            continue;
+        }
+        if (text[at] == '"' || text[at] == '\\')
+            base_buffer_append(buffer, "\\", 1);
+        base_buffer_append(buffer, text + at, length);
+    }
+    base_buffer_append(buffer, "\"", 1);
 }

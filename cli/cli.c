@@ -48,6 +48,14 @@ int cli_bad_option(int option, char **argv)
     return cli_usage("there is no option %s", word);
 }
 
+void cli_print_quoted(const char *text, size_t size)
+{
+    struct base_buffer quoted = {0};
+    base_append_quoted(&quoted, text, size);
+    fputs(quoted.failed ? "\"(out of memory)\"" : quoted.data, stdout);
+    base_buffer_free(&quoted);
+}
+
 tierce_status cli_read_input(const char *path, struct base_buffer *input, size_t limit)
 {
     bool standard = strcmp(path, "-") == 0;

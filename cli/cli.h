@@ -26,6 +26,9 @@ int cli_exit_status(tierce_status status);
 /* Prints the complaint and where to find help, and returns CLI_USAGE. */
 __attribute__((format(printf, 1, 2))) int cli_usage(const char *format, ...);
 
+/* Prints any bytes as a JSON string that is safe to show. */
+void cli_print_quoted(const char *text, size_t size);
+
 /* Lines as people save them: without a BOM, a line ending or blank lines. Starts as {file}. */
 struct cli_lines {
     FILE *file;

@@ -17,6 +17,8 @@ static const struct cli_command *const commands[] = {
     &cli_bridge_command,
     &cli_status_command,
     &cli_watch_command,
+    &cli_stats_command,
+    &cli_explain_command,
     &cli_check_command,
     &cli_replay_command,
     NULL,

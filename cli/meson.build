@@ -7,6 +7,7 @@ cli_sources += files('broker.c', 'connect.c', 'http.c', 'http_guard.c', 'http_ro
   'keygen.c', 'publish.c', 'status.c', 'watch.c')
 cli_deps += [broker_dep, libmicrohttpd]
 cli_sources += files('get.c', 'invalidate.c', 'put.c', 'request.c')
+cli_sources += files('explain.c', 'stats.c')
 cli_deps += core_dep
 cli_sources += files('bridge.c', 'bridge_sql.c', 'service.c')
 cli_sources += libpq.found() ? files('bridge_database.c', 'bridge_run.c') : files('bridge_absent.c')

@@ -1,6 +1,10 @@
 #include "cli/request.h"
 
+#include <errno.h>
+#include <limits.h>
+#include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/clock.h"
 #include "base/status.h"
@@ -19,6 +23,12 @@ static int take_option(int option, char **argv, struct cli_request *request)
         return CLI_DONE;
     case 'a':
         request->all = true;
+        return CLI_DONE;
+    case 'j':
+        request->json = true;
+        return CLI_DONE;
+    case 'p':
+        request->prometheus = true;
         return CLI_DONE;
     case 't':
         if (request->tag_count == TIERCE_MAX_TAGS)
@@ -63,6 +73,12 @@ static void print_warning(void *arg, tierce_log_level level, const char *message
         fprintf(stderr, "tierce: %s\n", message);
 }
 
+static tierce_status no_such_cache(const struct cli_request *request)
+{
+    return base_fail(TIERCE_INVALID, "%s: there is no cache \"%s\"", request->config_path,
+                     request->words[0]);
+}
+
 int cli_request_run(const struct cli_request *request,
                     tierce_status (*act)(const struct cli_request *request, tierce_cache *cache))
 {
@@ -72,10 +88,64 @@ int cli_request_run(const struct cli_request *request,
     if (status != TIERCE_OK)
         return cli_exit_status(status);
     tierce_cache *cache = tierce_cache_named(t, request->words[0]);
-    int exit_status =
-        cli_exit_status(cache ? act(request, cache)
-                              : base_fail(TIERCE_INVALID, "%s: there is no cache \"%s\"",
-                                          request->config_path, request->words[0]));
+    int exit_status = cli_exit_status(cache ? act(request, cache) : no_such_cache(request));
+    tierce_close(t);
+    return exit_status;
+}
+
+static tierce_status check_host(const char *config_path, const char *directory)
+{
+    if (!directory)
+        return base_fail(TIERCE_INVALID,
+                         "%s: with no l2.path, processes share nothing to look at; call "
+                         "tierce_report or tierce_explain in the process itself",
+                         config_path);
+    char control[PATH_MAX];
+    snprintf(control, sizeof control, "%s/control", directory);
+    if (access(control, R_OK | W_OK) == 0)
+        return TIERCE_OK;
+    return base_fail(TIERCE_UNAVAILABLE, "l2.path %s: %s", directory,
+                     errno == ENOENT ? "no process has used it yet" : strerror(errno));
+}
+
+/* Moves into *part what an observer needs. */
+static tierce_status take_part(const struct cli_request *request, struct base_config *whole,
+                               struct base_config *part)
+{
+    *part = (struct base_config){0};
+    if (request->words[0]) {
+        size_t i = 0;
+        while (i < whole->cache_count && strcmp(whole->caches[i].name, request->words[0]) != 0)
+            i++;
+        if (i == whole->cache_count)
+            return no_such_cache(request);
+        part->caches = malloc(sizeof *part->caches);
+        if (!part->caches)
+            return base_no_memory();
+        part->caches[part->cache_count++] = whole->caches[i];
+        whole->caches[i] = (struct base_cache_config){0};
+    }
+    part->l2 = whole->l2;
+    part->bus = whole->bus;
+    whole->l2 = (struct base_l2_config){0};
+    whole->bus = (struct base_bus_config){0};
+    return TIERCE_OK;
+}
+
+int cli_request_observe(const struct cli_request *request,
+                        tierce_status (*look)(const struct cli_request *request, tierce *t))
+{
+    struct base_config whole, part;
+    tierce_status status = base_config_read(request->config_path, &whole);
+    if (status != TIERCE_OK)
+        return cli_exit_status(status);
+    status = check_host(request->config_path, whole.l2.path);
+    if (status == TIERCE_OK)
+        status = take_part(request, &whole, &part);
+    base_config_free(&whole);
+    tierce *t = NULL;
+    status = core_open(status, &part, &(tierce_options){.on_log = print_warning}, &t);
+    int exit_status = cli_exit_status(status == TIERCE_OK ? look(request, t) : status);
     tierce_close(t);
     return exit_status;
 }

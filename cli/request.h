@@ -1,4 +1,4 @@
-/* What get, put and invalidate share: their arguments, and the cache that those name. */
+/* What the commands that open a host share: their arguments, and the cache that those name. */
 #pragma once
 
 #include <getopt.h>
@@ -12,6 +12,8 @@
 #define CLI_OPTION_TTL {"ttl", required_argument, NULL, 'l'}
 #define CLI_OPTION_FROM {"from", required_argument, NULL, 'f'}
 #define CLI_OPTION_ALL {"all", no_argument, NULL, 'a'}
+#define CLI_OPTION_JSON {"json", no_argument, NULL, 'j'}
+#define CLI_OPTION_PROMETHEUS {"prometheus", no_argument, NULL, 'p'}
 /* clang-format on */
 
 struct cli_request {
@@ -19,7 +21,7 @@ struct cli_request {
     const char *tags[TIERCE_MAX_TAGS];
     size_t tag_count;
     uint64_t ttl_ms;
-    bool all;
+    bool all, json, prometheus;
 
     const char *words[3]; /* the cache, the key and the value, or NULL */
     char **command;       /* what follows the words and "--", or NULL */
@@ -33,6 +35,11 @@ int cli_request_parse(int argc, char **argv, const struct option *options, size_
 /* Opens the request's cache, calls `act`, closes, and returns the exit status. */
 int cli_request_run(const struct cli_request *request,
                     tierce_status (*act)(const struct cli_request *request, tierce_cache *cache));
+
+/* The same for a command that only looks. The handle has no rule and only the request's cache, if
+ * any, so that opening it clears nothing. A host that does not exist is not created. */
+int cli_request_observe(const struct cli_request *request,
+                        tierce_status (*look)(const struct cli_request *request, tierce *t));
 
 /* Waits until the changes made to the cache hold wherever its scope takes them. */
 tierce_status cli_request_sync(tierce_cache *cache);

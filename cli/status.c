@@ -1,19 +1,7 @@
 /* tierce status: the broker, its hosts, and their lag and leases. */
-#include <cJSON.h>
-
 #include "base/status.h"
 #include "cli/connect.h"
-
-static double number(const cJSON *object, const char *name)
-{
-    return cJSON_GetNumberValue(cJSON_GetObjectItemCaseSensitive(object, name));
-}
-
-static const char *string(const cJSON *object, const char *name)
-{
-    const char *value = cJSON_GetStringValue(cJSON_GetObjectItemCaseSensitive(object, name));
-    return value ? value : "?";
-}
+#include "cli/fields.h"
 
 static void print_hosts(const cJSON *hosts)
 {
@@ -24,11 +12,11 @@ static void print_hosts(const cJSON *hosts)
     printf("\n%-24s %-16s %9s %9s  %s\n", "HOST", "ID", "LAG", "HEARD", "LEASE");
     const cJSON *host = NULL;
     cJSON_ArrayForEach (host, hosts) {
-        printf("%-24s %-16s %9.0f %8.1fs  ", string(host, "name"), string(host, "id"),
-               number(host, "lag"), number(host, "silent_ms") / 1000);
-        if (number(host, "lease_left_ms") > 0)
-            printf("%.1fs left of %gs\n", number(host, "lease_left_ms") / 1000,
-                   number(host, "lease_ms") / 1000);
+        printf("%-24s %-16s %9.0f %8.1fs  ", cli_string(host, "name"), cli_string(host, "id"),
+               cli_number(host, "lag"), cli_number(host, "silent_ms") / 1000);
+        if (cli_number(host, "lease_left_ms") > 0)
+            printf("%.1fs left of %gs\n", cli_number(host, "lease_left_ms") / 1000,
+                   cli_number(host, "lease_ms") / 1000);
         else
             puts("over");
     }
@@ -39,20 +27,21 @@ static tierce_status print_status(const char *endpoint, const char *json)
     cJSON *status = cJSON_Parse(json);
     if (!status)
         return base_fail(TIERCE_UNAVAILABLE, "the broker's status cannot be read");
-    const cJSON *log = cJSON_GetObjectItemCaseSensitive(status, "log");
-    bool healthy = cJSON_IsTrue(cJSON_GetObjectItemCaseSensitive(status, "healthy"));
+    const cJSON *log = cli_member(status, "log");
+    bool healthy = cJSON_IsTrue(cli_member(status, "healthy"));
     const double mebibyte = 1 << 20;
-    printf("broker       %s, version %s, up %.0fs%s\n", endpoint, string(status, "version"),
-           number(status, "uptime_ms") / 1000, healthy ? "" : ", CANNOT WRITE ITS LOG");
-    printf("position     epoch %.0f, sequence %.0f\n", number(status, "epoch"),
-           number(status, "sequence"));
-    printf("log          %.0f messages in %.1f MiB; limit %.0f MiB\n", number(log, "messages"),
-           number(log, "bytes") / mebibyte, number(log, "max_bytes") / mebibyte);
+    printf("broker       %s, version %s, up %.0fs%s\n", endpoint, cli_string(status, "version"),
+           cli_number(status, "uptime_ms") / 1000, healthy ? "" : ", CANNOT WRITE ITS LOG");
+    printf("position     epoch %.0f, sequence %.0f\n", cli_number(status, "epoch"),
+           cli_number(status, "sequence"));
+    printf("log          %.0f messages in %.1f MiB; limit %.0f MiB\n", cli_number(log, "messages"),
+           cli_number(log, "bytes") / mebibyte, cli_number(log, "max_bytes") / mebibyte);
     printf("since start  %.0f events, %.0f changes, %.0f refusals, %.0f replays, %.0f flushes\n",
-           number(status, "events"), number(status, "changes"), number(status, "refusals"),
-           number(status, "replays"), number(status, "flushes"));
-    printf("subscribers  %.0f\n", number(status, "subscribers"));
-    print_hosts(cJSON_GetObjectItemCaseSensitive(status, "hosts"));
+           cli_number(status, "events"), cli_number(status, "changes"),
+           cli_number(status, "refusals"), cli_number(status, "replays"),
+           cli_number(status, "flushes"));
+    printf("subscribers  %.0f\n", cli_number(status, "subscribers"));
+    print_hosts(cli_member(status, "hosts"));
     cJSON_Delete(status);
     return TIERCE_OK;
 }

@@ -7,7 +7,6 @@
 #include "base/clock.h"
 #include "base/event.h"
 #include "base/status.h"
-#include "base/text.h"
 #include "cli/connect.h"
 
 struct watcher {
@@ -16,23 +15,6 @@ struct watcher {
     uint64_t left; /* to print */
     struct bus_position cursor;
 };
-
-/* A JSON string. A byte that is not UTF-8 comes out as the character of its number. */
-static void print_quoted(const char *at, size_t size)
-{
-    putchar('"');
-    for (const char *end = at + size; at < end; at += size) {
-        unsigned char first = (unsigned char)*at;
-        size = base_utf8_size(at, end);
-        if (size == 0 || first < ' ' || first == '\x7f') {
-            printf("\\u%04x", first);
-            size = 1;
-        } else {
-            printf("%s%.*s", first == '"' || first == '\\' ? "\\" : "", (int)size, at);
-        }
-    }
-    putchar('"');
-}
 
 /* In checked JSON a line break can only be white space. */
 static void print_on_one_line(const char *json, size_t size)
@@ -49,19 +31,19 @@ static void print_message(const struct watcher *watcher, const struct bus_messag
     if (watcher->json) {
         printf("{\"epoch\":%" PRIu64 ",\"sequence\":%" PRIu64 ",\"kind\":\"%s\",\"%s\":", epoch,
                message->sequence, kinds[message->kind], event ? "topic" : "cache");
-        print_quoted(message->name, message->name_size);
+        cli_print_quoted(message->name, message->name_size);
         printf(",\"%s\":", event ? "event" : "subject");
     } else if (event) {
         printf("%" PRIu64 " %.*s ", message->sequence, (int)message->name_size, message->name);
     } else {
         printf("%" PRIu64 " (%s) ", message->sequence, kinds[message->kind]);
-        print_quoted(message->name, message->name_size);
+        cli_print_quoted(message->name, message->name_size);
         putchar(' ');
     }
     if (event)
         print_on_one_line(message->body, message->body_size);
     else
-        print_quoted(message->body, message->body_size);
+        cli_print_quoted(message->body, message->body_size);
     puts(watcher->json ? "}" : "");
 }
 

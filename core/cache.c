@@ -46,6 +46,8 @@ void core_cache_abandon(tierce_cache *cache)
     memset(cache->shards, 0, sizeof cache->shards);
     cache->pressure = CORE_PRESSURE_NORMAL;
     core_warm_after_fork(cache);
+    memset(cache->shared, 0, sizeof cache->shared);
+    memset(cache->told, 0, sizeof cache->told);
 }
 
 bool core_cache_is_busy(const tierce_cache *cache)

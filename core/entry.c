@@ -116,7 +116,7 @@ tierce_status core_store_in_l1(const struct core_view *view, const struct core_e
     };
     _Atomic uint64_t extra[CORE_EXTRA_TAGS + TIERCE_MAX_TAGS];
     if (record->tags_size || terms->idle_ttl_ms || terms->flags & L2_ABSENT ||
-        cache->config.early_refresh) {
+        cache->config.early_refresh || (cache->config.audit_one_in && terms->flags & L2_PUT)) {
         item.extra = extra;
         limit_ms = core_pressed_ms(cache, view->now_ms, base_min(terms->deadline_ms, limit_ms));
         item.extra_count = write_extra(view, record, limit_ms, extra);

@@ -87,6 +87,8 @@ bool core_get_cached(struct core_request *request)
     if (request->status == TIERCE_OK && (request->value->stale || !cache->plain) &&
         core_can_load(request))
         core_consider_refresh(request);
+    if (cache->config.audit_one_in && !request->options->load && core_can_load(request))
+        core_consider_audit(request);
     return true;
 }
 

@@ -8,8 +8,10 @@
 #include "base/status.h"
 #include "bus/bus.h"
 #include "core/cache.h"
+#include "core/notify.h"
 #include "core/relay.h"
 #include "core/shared.h"
+#include "core/stats.h"
 #include "core/warm.h"
 #include "host/relay.h"
 #include "l1/l1.h"
@@ -61,6 +63,9 @@ static void in_child(void)
         pthread_mutex_init(&t->follow_lock, NULL);
         origin_pool_init(&t->pool);
         origin_pool_init(&t->warmers);
+        t->telling = false;
+        memset(&t->audits, 0, sizeof t->audits);
+        core_subscribers_abandon(&t->subscribers);
     }
     in_parent();
 }
@@ -85,6 +90,8 @@ tierce_status core_start(tierce *t)
         status = base_thread_start(&t->relay, "tierce-relay", core_relay, t);
         t->has_relay = status == TIERCE_OK;
     }
+    if (status == TIERCE_OK)
+        status = core_subscribers_resume(t);
     if (status == TIERCE_OK) {
         status = base_thread_start(&t->keeper, "tierce-keeper", core_keep, t);
         t->has_keeper = status == TIERCE_OK;
@@ -143,9 +150,8 @@ static tierce_status open_locked(tierce *t, const tierce_options *options)
     return status == TIERCE_OK ? core_start(t) : status;
 }
 
-/* Takes the configuration, given the status of parsing it. */
-static tierce_status open_parsed(tierce_status status, struct base_config *config,
-                                 const tierce_options *options, tierce **out)
+tierce_status core_open(tierce_status status, struct base_config *config,
+                        const tierce_options *options, tierce **out)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     if (out)
@@ -189,8 +195,8 @@ static tierce_status open_parsed(tierce_status status, struct base_config *confi
 tierce_status tierce_open_with(const char *config_json, const tierce_options *options, tierce **out)
 {
     struct base_config config;
-    return open_parsed(base_config_parse("configuration", config_json, &config), &config, options,
-                       out);
+    return core_open(base_config_parse("configuration", config_json, &config), &config, options,
+                     out);
 }
 
 tierce_status tierce_open(const char *config_json, tierce **out)
@@ -203,7 +209,7 @@ tierce_status tierce_open_file(const char *path, const tierce_options *options, 
     struct base_config config;
     tierce_status status =
         path ? base_config_read(path, &config) : base_fail(TIERCE_INVALID, "the path is NULL");
-    return open_parsed(status, &config, options, out);
+    return core_open(status, &config, options, out);
 }
 
 /* ---- Closing ---- */
@@ -224,6 +230,8 @@ static void stop_threads(tierce *t)
 
 static void leave_host(tierce *t)
 {
+    if (t->has_keeper)
+        core_notify_last(t);
     /* If the directory was replaced unnoticed, this process's last changes must follow it. */
     struct core_seat *seat;
     if (t->has_keeper)
@@ -233,6 +241,7 @@ static void leave_host(tierce *t)
     stop_threads(t);
 
     seat = t->seat;
+    core_share_figures(seat);
     core_l2_settle(seat);
     bool last = host_depart(&seat->host);
     if (last && t->bus)
@@ -246,6 +255,7 @@ void tierce_close(tierce *t)
     if (!t)
         return;
     origin_pool_stop(&t->warmers);
+    core_subscribers_stop(t);
     origin_pool_stop(&t->pool);
     for (unsigned i = 0; i < t->cache_count; i++)
         while (core_cache_is_busy(t->caches[i]))
@@ -267,6 +277,8 @@ void tierce_close(tierce *t)
         bus_close(t->bus);
     for (unsigned i = 0; i < t->cache_count; i++)
         core_cache_free(t->caches[i]);
+    core_subscribers_free(&t->subscribers);
+    core_audits_free(&t->audits);
     base_config_free(&t->config);
     free((void *)t->options.functions);
     free(t);

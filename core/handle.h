@@ -8,6 +8,8 @@
 #include "base/counters.h"
 #include "base/log.h"
 #include "base/thread.h"
+#include "core/audit.h"
+#include "core/subscribe.h"
 #include "host/sweep.h"
 #include "origin/flight.h"
 #include "origin/pool.h"
@@ -79,6 +81,10 @@ struct tierce_cache {
     _Atomic uint64_t refresh_from_ms[CORE_REFRESH_SLOTS];
     struct core_shard shards[CORE_SHARDS];
     struct origin_flights flights;
+
+    /* How much of each count the host's totals have, and on_event has heard of. */
+    _Atomic uint64_t shared[BASE_COUNTER_COUNT];
+    uint64_t told[BASE_COUNTER_COUNT];
 };
 
 struct tierce {
@@ -101,6 +107,10 @@ struct tierce {
     pthread_t keeper, relay;
     bool has_keeper, has_relay;
     _Atomic bool closing;
+    _Atomic bool telling; /* on_event is running; its holder has told_pressure and each `told` */
+    unsigned told_pressure;
+    struct core_audits audits;
+    struct core_subscribers subscribers;
 };
 
 /* True from the start of tierce_close, for long work that it would wait for. */
@@ -117,6 +127,10 @@ static inline struct core_shard *core_shard(tierce_cache *cache)
 #define core_count(cache, name, amount)                                                            \
     atomic_fetch_add_explicit(&core_shard(cache)->counts[BASE_COUNTER_##name], amount,             \
                               memory_order_relaxed)
+
+/* Takes the configuration, given the status of parsing it. */
+tierce_status core_open(tierce_status status, struct base_config *config,
+                        const tierce_options *options, tierce **out);
 
 /* Under tierce.lock: makes all that belongs to one process, the keeper last. */
 tierce_status core_start(tierce *t);

@@ -4,8 +4,10 @@
 
 #include "base/clock.h"
 #include "base/status.h"
+#include "core/notify.h"
 #include "core/pressure.h"
 #include "core/shared.h"
+#include "core/stats.h"
 #include "core/sweep.h"
 #include "core/warm.h"
 #include "host/registry.h"
@@ -108,6 +110,9 @@ static void tick(struct keeper *keeper, uint64_t now_ms)
     for (unsigned i = 0; i < t->cache_count; i++)
         tend_cache(t->caches[i]);
     release_old_seats(seat);
+    core_judge_audits(t);
+    core_share_figures(seat);
+    core_notify(t);
 }
 
 void *core_keep(void *handle)

@@ -36,7 +36,7 @@ tierce_status tierce_publish(tierce *t, const char *topic, const char *json)
         return status;
     core_pace(seat);
     if (!t->bus)
-        return TIERCE_OK;
+        return core_subscribers_queue(t, topic, json);
 
     event.host = seat->host.control->identity.id;
     struct bus_position position;

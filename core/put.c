@@ -100,6 +100,7 @@ static tierce_status begin_change(const struct core_view *view, const tierce_cha
     if (change->kind == TIERCE_CHANGE_PUT) {
         struct base_ticket ticket = core_ticket(view);
         status = prepare(view, change, &ticket, put);
+        put->entry.record.terms.flags |= L2_PUT;
         if (status == TIERCE_OK && change->options && change->options->ticket)
             status =
                 base_fail(TIERCE_INVALID, "a put with a ticket cannot be part of tierce_apply");

@@ -1,7 +1,12 @@
 #include "core/stats.h"
 
+#include <assert.h>
+
 #include "base/clock.h"
 #include "base/status.h"
+#include "base/value.h"
+#include "core/request.h"
+#include "host/figures.h"
 #include "host/outbox.h"
 #include "host/relay.h"
 #include "l1/l1.h"
@@ -66,6 +71,38 @@ void core_host_stats(struct core_seat *seat, tierce_stats *stats)
     stats->l2_damaged_records = l2.damaged_records;
     stats->l2_faults = seat->host.control->l2_faults;
     stats->pressure = seat->handle->pressure;
+}
+
+void core_share_figures(struct core_seat *seat)
+{
+    static_assert((int)BASE_COUNTER_COUNT <= (int)HOST_TOTALS,
+                  "the control file has room for them");
+    tierce *t = seat->handle;
+    for (unsigned i = 0; seat->host.directory && i < t->cache_count; i++) {
+        tierce_cache *cache = t->caches[i];
+        unsigned number = seat->numbers[i];
+        if (!number || core_is_retired(seat))
+            return;
+        struct core_figures figures;
+        core_read_figures(cache, &figures);
+        host_add_totals(&seat->host, number, figures.counts, cache->shared, BASE_COUNTER_COUNT);
+        host_set_gauges(&seat->host, number, figures.entries, figures.bytes, t->pressure);
+    }
+}
+
+struct base_buffer core_begin_text(tierce_value *value)
+{
+    core_reset_value(value);
+    return base_value_to_buffer(value);
+}
+
+tierce_status core_end_text(tierce_value *value, const struct base_buffer *text)
+{
+    base_value_from_buffer(value, text);
+    if (!text->failed)
+        return TIERCE_OK;
+    core_reset_value(value);
+    return base_no_memory();
 }
 
 tierce_status tierce_get_stats(tierce_cache *cache, tierce_stats *stats)

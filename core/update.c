@@ -71,6 +71,7 @@ static tierce_status attempt(struct update *update, bool *again)
         struct core_entry entry = {.id = request.id};
         struct l2_terms *terms = &entry.record.terms;
         core_make_entry(&request.view, request.key, &ticket, &reply, false, &entry);
+        terms->flags |= L2_PUT;
         if (update->left && !reply.ttl_ms) { /* a count's window does not restart as it rises */
             terms->deadline_ms = request.found.deadline_ms;
             terms->expires_ms = terms->idle_ttl_ms ? base_min(terms->expires_ms, terms->deadline_ms)

@@ -90,7 +90,7 @@ struct host_marks {
 
 struct host_gauge {
     _Atomic uint64_t owner; /* member << 8 | cache */
-    _Atomic uint64_t entries, bytes;
+    _Atomic uint64_t entries, bytes, pressure;
 };
 
 struct host_control {

@@ -97,6 +97,14 @@ uint64_t host_tag_mark(const struct host *host, uint64_t id)
     return find_mark(tag_bucket(host, id), id);
 }
 
+uint64_t host_own_mark(const struct host *host, enum host_record_kind kind, uint64_t id)
+{
+    struct host_marks *bucket =
+        kind == HOST_RECORD_TAG ? tag_bucket(host, id) : key_bucket(host, id);
+    uint64_t mark = find_mark(bucket, id | (kind != HOST_RECORD_TAG && kind != HOST_RECORD_KEY));
+    return mark > load(&bucket->floor) ? mark : 0; /* the oldest way always makes the floor */
+}
+
 /* ---- The ring ---- */
 
 static _Atomic uint64_t *word_at(const struct host *host, uint64_t position)

@@ -77,4 +77,7 @@ uint64_t host_invalidation_mark(const struct host *host, uint64_t id);
 uint64_t host_put_mark(const struct host *host, uint64_t id); /* soft expiry counts */
 uint64_t host_tag_mark(const struct host *host, uint64_t id);
 
+/* The mark that records of this kind leave, if the table still has it; never a bound. Else zero. */
+uint64_t host_own_mark(const struct host *host, enum host_record_kind kind, uint64_t id);
+
 bool host_journal_is_sound(const struct host *host);

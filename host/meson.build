@@ -1,5 +1,6 @@
 host_lib = static_library('host',
   'control.c',
+  'figures.c',
   'host.c',
   'journal.c',
   'loads.c',

@@ -14,7 +14,8 @@ enum {
 
 enum {
     L2_ABSENT = 1, /* the origin said "not found" */
-    L2_FIFO = 2    /* reads do not keep it from eviction */
+    L2_FIFO = 2,   /* reads do not keep it from eviction */
+    L2_PUT = 4     /* it was put, and need not match the origin */
 };
 
 /* The part of a record that can be rewritten alone. */

@@ -1,8 +1,11 @@
 /* The broker's status as JSON, and its metrics as Prometheus text. */
 #include <inttypes.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "base/clock.h"
+#include "base/metrics.h"
+#include "base/text.h"
 #include "base/util.h"
 #include "bus/broker/state.h"
 
@@ -16,18 +19,6 @@ void broker_format_position(struct bus_position position, char json[BROKER_POSIT
 {
     snprintf(json, BROKER_POSITION_SIZE, "{\"epoch\":%" PRIu64 ",\"sequence\":%" PRIu64 "}",
              position.epoch, position.sequence);
-}
-
-/* A name has no control characters, and then JSON and Prometheus quote alike. */
-static void write_quoted(struct base_buffer *text, const char *name)
-{
-    base_buffer_append(text, "\"", 1);
-    for (; *name; name++) {
-        if (*name == '"' || *name == '\\')
-            base_buffer_append(text, "\\", 1);
-        base_buffer_append(text, name, 1);
-    }
-    base_buffer_append(text, "\"", 1);
 }
 
 /* Sums up the host of relays[first]. False for a listener, or if an earlier relay has that host. */
@@ -72,7 +63,7 @@ void broker_write_status(const struct broker *broker, struct base_buffer *text)
         if (!sum_up(broker, i, &host))
             continue;
         base_buffer_printf(text, "%s{\"name\":", separator);
-        write_quoted(text, host.lease->name);
+        base_append_quoted(text, host.lease->name, strlen(host.lease->name));
         base_buffer_printf(text,
                            ",\"id\":\"%016" PRIx64 "\",\"lag\":%" PRIu64 ",\"silent_ms\":%" PRIu64
                            ",\"lease_ms\":%" PRIu64 ",\"lease_left_ms\":%" PRIu64 "}",
@@ -83,17 +74,10 @@ void broker_write_status(const struct broker *broker, struct base_buffer *text)
     base_buffer_printf(text, "]}");
 }
 
-static void write_heading(struct base_buffer *text, const char *name, const char *type,
-                          const char *help)
-{
-    base_buffer_printf(text, "# HELP tierce_broker_%s %s\n# TYPE tierce_broker_%s %s\n", name, help,
-                       name, type);
-}
-
 static void write_metric(struct base_buffer *text, const char *name, const char *type,
                          const char *help, uint64_t value)
 {
-    write_heading(text, name, type, help);
+    base_metric_heading(text, "tierce_broker_", name, type, help);
     base_buffer_printf(text, "tierce_broker_%s %" PRIu64 "\n", name, value);
 }
 
@@ -112,14 +96,14 @@ static size_t write_host_metric(const struct broker *broker, struct base_buffer 
                                 const char *name, const char *help,
                                 double (*value_of)(const struct host *host))
 {
-    write_heading(text, name, "gauge", help);
+    base_metric_heading(text, "tierce_broker_", name, "gauge", help);
     size_t count = 0;
     for (size_t i = 0; i < broker->relay_count; i++) {
         struct host host;
         if (!sum_up(broker, i, &host))
             continue;
         base_buffer_printf(text, "tierce_broker_%s{host=", name);
-        write_quoted(text, host.lease->name);
+        base_append_quoted(text, host.lease->name, strlen(host.lease->name));
         base_buffer_printf(text, ",id=\"%016" PRIx64 "\"} %.15g\n", host.lease->host,
                            value_of(&host));
         count++;
