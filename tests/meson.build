@@ -28,3 +28,6 @@ subdir('bus')
 subdir('core')
 subdir('cli')
 subdir('package')
+if libpq.found()
+  subdir('postgres')
+endif
