@@ -5,7 +5,8 @@ add_test_setup('default', is_default: true, exclude_suites: 'slow', timeout_mult
 })
 
 support_dep = declare_dependency(
-  link_with: static_library('support', 'support/support.c', dependencies: [base_dep, check]),
+  link_with: static_library('support', 'support/support.c', 'support/main.c',
+    dependencies: [base_dep, check]),
   dependencies: [base_dep, check])
 
 # For a test that runs the tierce command. Give its test() `depends: tierce_exe` too.
@@ -31,3 +32,4 @@ subdir('package')
 if libpq.found()
   subdir('postgres')
 endif
+subdir('torture')

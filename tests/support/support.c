@@ -69,12 +69,12 @@ static int remove_one(const char *path, const struct stat *status, int type, str
     return remove(path);
 }
 
-int main(void)
+int support_run(Suite *suite)
 {
     if (!mkdtemp(root))
         return EXIT_FAILURE;
     base_memory_root = root; /* or a busy machine would halve the tests' TTLs */
-    SRunner *runner = srunner_create(test_suite());
+    SRunner *runner = srunner_create(suite);
     srunner_run_all(runner, CK_ENV);
     int failed = srunner_ntests_failed(runner);
     srunner_free(runner);

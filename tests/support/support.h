@@ -1,4 +1,4 @@
-/* What every test program shares. Each defines test_suite; main is here. */
+/* What every test program shares. Each defines test_suite; main is in main.c. */
 #pragma once
 
 #include <check.h>
@@ -9,6 +9,9 @@
 #include "tierce.h"
 
 Suite *test_suite(void);
+
+/* Runs the suite, cleans up, and returns the exit status. */
+int support_run(Suite *suite);
 
 /* A suite of one case, with a time limit that allows for sanitizers on a busy machine. */
 Suite *support_suite(const char *name, TCase **tests);

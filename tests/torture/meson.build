@@ -1,0 +1,8 @@
+torture = executable('torture', 'actor.c', 'changes.c', 'counters.c', 'director.c', 'hiccup.c',
+  'judge.c', 'main.c', 'network.c', 'origin.c', 'outsider.c', 'reads.c', 'worker.c', 'world.c',
+  dependencies: [core_dep, command_dep, zmq])
+
+test('torture', torture, args: ['--seconds', '5', '--seed', '1'], depends: tierce_exe,
+  suite: 'torture', timeout: 60)
+test('torture_namespaces', torture, args: ['--seconds', '10', '--seed', '2', '--namespaces'],
+  depends: tierce_exe, suite: 'slow', timeout: 60)
