@@ -10,6 +10,7 @@ struct base_gate {
     pthread_mutex_t mutex;
     _Atomic uint64_t turns;          /* how often it has been entered */
     _Atomic uint64_t stuck_since_ms; /* real time; zero unless a wait on this holder ran out */
+    _Atomic uint64_t promised_until_ms;
 };
 
 enum base_gate_result {

@@ -10,6 +10,8 @@
 #include "core/stats.h"
 #include "core/sweep.h"
 #include "core/warm.h"
+#include "host/journal.h"
+#include "host/loads.h"
 #include "host/registry.h"
 
 enum {
@@ -48,7 +50,6 @@ static void seek_l2(struct keeper *keeper, struct core_seat *seat, uint64_t now_
 
 static void mend_host(struct keeper *keeper, struct core_seat *seat, uint64_t now_ms)
 {
-    struct host_control *control = seat->host.control;
     if (!seat->l2) {
         seek_l2(keeper, seat, now_ms);
     } else {
@@ -57,8 +58,8 @@ static void mend_host(struct keeper *keeper, struct core_seat *seat, uint64_t no
         if (l2_check(seat->l2) != TIERCE_OK)
             core_retire(seat);
     }
-    if (base_max(base_gate_stuck_ms(&control->journal_gate),
-                 base_gate_stuck_ms(&control->claims_gate)) > STUCK_MS) {
+    if (base_max(host_journal_blocked_ms(&seat->host), host_claims_blocked_ms(&seat->host)) >
+        STUCK_MS) {
         base_set_error("a stopped process holds a lock in the control file");
         core_retire(seat);
     }

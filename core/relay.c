@@ -130,8 +130,8 @@ static void note(void *arg, enum bus_note what, uint64_t value)
     else if (what == BUS_NOTE_UNREACHABLE && !atomic_exchange(&control->broker_silent, true))
         base_log(
             &t->log, TIERCE_LOG_WARNING,
-            "the broker at %s does not answer; entries last at most max_staleness until it does",
-            t->config.bus.broker);
+            "the broker at %s is out of reach (%s); meanwhile entries last at most max_staleness",
+            t->config.bus.broker, bus_link_trouble(relay->link));
     else if (what == BUS_NOTE_REACHABLE && atomic_exchange(&control->broker_silent, false))
         base_log(&t->log, TIERCE_LOG_INFO, "the broker at %s answers again", t->config.bus.broker);
 }

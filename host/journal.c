@@ -158,15 +158,28 @@ static void add_to_outbox(struct host_control *control, unsigned cache, uint64_t
     store(&control->outgoing_end, end);
 }
 
+static bool enter(struct host *host)
+{
+    enum base_gate_result entry = base_gate_enter(&host->control->journal_gate, PATIENCE_MS);
+    if (entry == BASE_GATE_INHERITED)
+        host->control->marks_digest = digest_of_marks(host);
+    return entry != BASE_GATE_BLOCKED;
+}
+
+uint64_t host_journal_blocked_ms(struct host *host)
+{
+    struct base_gate *gate = &host->control->journal_gate;
+    if (base_gate_stuck_ms(gate) && enter(host))
+        base_gate_leave(gate);
+    return base_gate_stuck_ms(gate);
+}
+
 uint64_t host_append(struct host *host, const struct host_record *record)
 {
     struct host_control *control = host->control;
     const struct host_record_head *head = &record->head;
-    enum base_gate_result entry = base_gate_enter(&control->journal_gate, PATIENCE_MS);
-    if (entry == BASE_GATE_BLOCKED)
+    if (!enter(host))
         return 0;
-    if (entry == BASE_GATE_INHERITED)
-        control->marks_digest = digest_of_marks(host);
 
     uint64_t start = load(&control->head);
     uint64_t end = write_bytes(host, start, head, sizeof *head);

@@ -68,6 +68,9 @@ static inline uint64_t host_head(const struct host *host)
  * on it after host_pulse. */
 uint64_t host_append(struct host *host, const struct host_record *record);
 
+/* How long a process that is still there has been known to hold it. */
+uint64_t host_journal_blocked_ms(struct host *host);
+
 /* Reads the record at *position, which is before the head, and steps past it. False if the ring has
  * overwritten it. With no `text`, only the record's head is read. */
 bool host_read(const struct host *host, uint64_t *position, struct host_record *record,

@@ -75,6 +75,14 @@ bool host_claim(struct host *host, uint64_t id, const struct base_ticket *ticket
     return true;
 }
 
+uint64_t host_claims_blocked_ms(struct host *host)
+{
+    struct base_gate *gate = &host->control->claims_gate;
+    if (base_gate_stuck_ms(gate) && base_gate_enter(gate, 0) != BASE_GATE_BLOCKED)
+        base_gate_leave(gate);
+    return base_gate_stuck_ms(gate);
+}
+
 void host_release_claim(const struct host_claim_view *view, enum host_outcome outcome)
 {
     if (!view->claim)

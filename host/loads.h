@@ -29,6 +29,9 @@ bool host_claim(struct host *host, uint64_t id, const struct base_ticket *ticket
                 void *arg, struct host_claim_view *view);
 void host_release_claim(const struct host_claim_view *view, enum host_outcome outcome);
 
+/* How long a process that is still there has been known to keep others from making claims. */
+uint64_t host_claims_blocked_ms(struct host *host);
+
 /* HOST_LOADING if the real time `deadline_ms` comes first. */
 enum host_outcome host_await_claim(struct host *host, const struct host_claim_view *view,
                                    uint64_t deadline_ms);

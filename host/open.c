@@ -2,7 +2,6 @@
  * hold; only a process that is alone can keep others out, and if it takes too long they replace
  * the file. */
 #include <errno.h>
-#include <limits.h>
 #include <stddef.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -13,6 +12,7 @@
 #include "base/clock.h"
 #include "base/hash.h"
 #include "base/status.h"
+#include "base/system.h"
 #include "host/host.h"
 #include "host/lock.h"
 #include "host/outbox.h"
@@ -44,24 +44,13 @@ static tierce_status failure(const struct opening *opening, const char *action)
                      strerror(error));
 }
 
-static uint64_t hash_of_file(const char *path, uint64_t seed)
-{
-    char text[256];
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
-    if (fd < 0)
-        return seed;
-    ssize_t size = read(fd, text, sizeof text);
-    close(fd);
-    return size > 0 ? base_hash(text, (size_t)size, seed) : seed;
-}
-
 static tierce_status identify_process(struct opening *opening)
 {
     struct stat pids;
-    uint64_t boot = hash_of_file("/proc/sys/kernel/random/boot_id", 0);
+    uint64_t boot = base_boot_id();
     if (!boot || stat("/proc/self/ns/pid", &pids) != 0)
         return failure(opening, "read the boot id and PID namespace from /proc");
-    opening->boot = hash_of_file("/proc/self/timens_offsets", boot);
+    opening->boot = base_hash_file("/proc/self/timens_offsets", boot);
     opening->pid_namespace = pids.st_ino;
     const char *broker = opening->terms->broker;
     opening->bus = broker ? base_hash(broker, strlen(broker), 0) : 0;
@@ -70,20 +59,8 @@ static tierce_status identify_process(struct opening *opening)
 
 static tierce_status open_directory(struct opening *opening)
 {
-    char path[PATH_MAX];
-    snprintf(path, sizeof path, "%s/", opening->terms->directory);
-    int error = 0;
-    for (char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
-        *slash = '\0';
-        bool last = slash[1 + strspn(slash + 1, "/")] == '\0';
-        error = mkdir(path, last ? 0700 : 0755) == 0 || errno == EEXIST ? 0 : errno;
-        *slash = '/';
-    }
-    opening->directory_fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (opening->directory_fd >= 0)
-        return TIERCE_OK;
-    errno = error ?: errno;
-    return failure(opening, "open the directory");
+    opening->directory_fd = base_open_private_directory(opening->terms->directory);
+    return opening->directory_fd >= 0 ? TIERCE_OK : failure(opening, "open the directory");
 }
 
 /* Unlinks the file that lock_fd holds, once every process that maps it has been told. */
@@ -234,6 +211,13 @@ static tierce_status try_control(struct opening *opening, bool impatient,
         return errno == ENOENT ? AGAIN : failure(opening, "open the control file");
     if (host_is_displaced(host)) /* else both descriptors are of the one file */
         return AGAIN;
+    struct stat file;
+    if (fstat(host->lock_fd, &file) == 0 &&
+        (file.st_mode & S_IWOTH || (geteuid() && file.st_uid != geteuid())))
+        return base_fail(TIERCE_INVALID,
+                         "l2.path %s: another user can write its control file; use a directory of "
+                         "this user's own",
+                         host->directory);
 
     /* A retired file is never reused: processes that have left it may still have it mapped. */
     if (!is_retired(host->lock_fd)) {

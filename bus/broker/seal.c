@@ -2,7 +2,6 @@
  * back, which is how a restore from backup shows even when it brings an old seal with it. */
 #include "bus/broker/seal.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -13,25 +12,14 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "base/hash.h"
 #include "base/status.h"
+#include "base/system.h"
 
 enum {
     VERSION = 1,
     LONGEST_WRITE_NS = 1000000000,
     LOCK_PATIENCE_MS = 300 /* for a predecessor that was killed a moment ago */
 };
-
-static uint64_t boot_id(void)
-{
-    char text[64];
-    int fd = open("/proc/sys/kernel/random/boot_id", O_RDONLY | O_CLOEXEC);
-    if (fd < 0)
-        return base_random();
-    ssize_t size = read(fd, text, sizeof text);
-    close(fd);
-    return size > 0 ? base_hash(text, (size_t)size, 0) : base_random();
-}
 
 static uint64_t to_ns(struct timespec time)
 {
@@ -45,40 +33,12 @@ static uint64_t wall_ns(void)
     return to_ns(now);
 }
 
-static bool is_empty(const char *directory)
-{
-    DIR *entries = opendir(directory);
-    if (!entries)
-        return false;
-    int count = 0;
-    while (count <= 2 && readdir(entries))
-        count++;
-    closedir(entries);
-    return count <= 2;
-}
-
-static void make_parents(const char *directory)
-{
-    char path[PATH_MAX];
-    for (size_t size = 1; directory[size - 1] && size < sizeof path; size++) {
-        if (directory[size] != '/' || !directory[size + strspn(directory + size, "/")])
-            continue;
-        snprintf(path, sizeof path, "%.*s", (int)size, directory);
-        mkdir(path, 0755);
-    }
-}
-
-/* A directory that holds other things keeps its mode; the broker's files are private anyway. */
 static tierce_status lock_directory(struct broker_seal *seal, const char *directory)
 {
-    make_parents(directory);
-    if (mkdir(directory, 0700) == 0 || errno == EEXIST)
-        seal->directory_fd = open(directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    seal->directory_fd = base_open_private_directory(directory);
     if (seal->directory_fd < 0)
         return base_fail(TIERCE_INVALID, "cannot use %s as the data directory: %s", directory,
                          strerror(errno));
-    if (is_empty(directory))
-        fchmod(seal->directory_fd, 0700);
     uint64_t deadline_ms = base_real_ms() + LOCK_PATIENCE_MS;
     while (flock(seal->directory_fd, LOCK_EX | LOCK_NB) != 0) {
         if (errno != EWOULDBLOCK)
@@ -124,7 +84,7 @@ const char *broker_seal_doubt(const struct broker_seal *seal)
         return "there is no log yet";
     if (file->version != VERSION)
         return "the log's seal is missing or of another version";
-    if (!file->synced && file->boot != boot_id())
+    if (!file->synced && (!file->boot || file->boot != base_boot_id()))
         return "the machine restarted while the log was open";
     if (log.st_ino != file->inode || to_ns(log.st_ctim) > file->written_until_ns)
         return "the log was copied, restored or changed by something else";
@@ -141,7 +101,7 @@ tierce_status broker_seal_claim(struct broker_seal *seal)
     struct stat log;
     if (stat(seal->log_path, &log) == 0) {
         seal->file->inode = log.st_ino;
-        seal->file->boot = boot_id();
+        seal->file->boot = base_boot_id();
         seal->file->synced = false;
         seal->file->version = VERSION;
         if (msync(seal->file, sizeof *seal->file, MS_SYNC) == 0)
