@@ -19,7 +19,8 @@ command_dep = declare_dependency(
 
 # For a test of the whole library. It links the parts, so it may set the clock and look inside.
 rig_dep = declare_dependency(
-  link_with: static_library('rig', 'support/rig.c', dependencies: [core_dep, command_dep]),
+  link_with: static_library('rig', 'support/rig.c', 'support/worker.c',
+    dependencies: [core_dep, command_dep]),
   dependencies: [core_dep, command_dep])
 
 subdir('base')

@@ -1,4 +1,12 @@
 core_tests = [
+  'expiry',
+  'faults',
+  'fleet',
+  'fork',
+  'loads',
+  'operations',
+  'property',
+  'rules',
   'tiers',
 ]
 foreach name : core_tests

@@ -2,8 +2,8 @@
 
 #include <stdarg.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 static struct rig_row *row_of(struct rig *rig, const void *key, size_t size)
@@ -19,7 +19,7 @@ static tierce_status load(void *arg, const void *key, size_t key_size, tierce_re
     struct rig *rig = arg;
     const struct rig_row *found = key_size ? row_of(rig, key, key_size) : NULL;
     struct rig_row row = found ? *found : (struct rig_row){0};
-    bool held = rig->holding;
+    bool held = rig->holding && !rig->passing;
     rig->loads++;
     while (held && rig->holding)
         usleep(200);
@@ -37,21 +37,42 @@ static void count_warning(void *arg, tierce_log_level level, const char *message
     rig->warnings += level >= TIERCE_LOG_WARNING;
 }
 
-struct rig *rig_open_document(const char *format, ...)
+__attribute__((format(printf, 1, 0))) static struct rig *plan(const char *format, va_list args)
 {
-    struct rig *rig = calloc(1, sizeof *rig);
-    ck_assert_ptr_nonnull(rig);
-    va_list args;
-    va_start(args, format);
-    ck_assert_int_ge(vasprintf(&rig->config, format, args), 0);
-    va_end(args);
+    struct rig *rig =
+        mmap(NULL, sizeof *rig, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    ck_assert_ptr_ne(rig, MAP_FAILED);
+    ck_assert_int_lt(vsnprintf(rig->config, sizeof rig->config, format, args), sizeof rig->config);
     for (char *quote = rig->config; (quote = strchr(quote, '\''));)
         *quote = '"';
-    assert_ok(tierce_open_with(rig->config, &(tierce_options){.arg = rig, .on_log = count_warning},
-                               &rig->handle));
-    rig->cache = tierce_cache_named(rig->handle, "c");
-    assert_ok(tierce_set_origin(rig->cache, load, rig));
     return rig;
+}
+
+struct rig *rig_plan(const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    struct rig *rig = plan(format, args);
+    va_end(args);
+    return rig;
+}
+
+struct rig *rig_connect(struct rig *rig, struct rig *origin)
+{
+    tierce_options options = {.arg = origin, .on_log = count_warning};
+    assert_ok(tierce_open_with(rig->config, &options, &rig->handle));
+    rig->cache = tierce_cache_named(rig->handle, "c");
+    assert_ok(tierce_set_origin(rig->cache, load, origin));
+    return rig;
+}
+
+struct rig *rig_open_document(const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    struct rig *rig = plan(format, args);
+    va_end(args);
+    return rig_connect(rig, rig);
 }
 
 struct rig *rig_open(enum rig_tiers tiers, const char *cache)
@@ -71,8 +92,7 @@ void rig_close(struct rig *rig)
 {
     tierce_value_free(&rig->value);
     tierce_close(rig->handle);
-    free(rig->config);
-    free(rig);
+    munmap(rig, sizeof *rig);
 }
 
 void rig_origin_set(struct rig *rig, const char *key, const char *value, const char *tag)
@@ -86,13 +106,18 @@ void rig_origin_set(struct rig *rig, const char *key, const char *value, const c
     snprintf(row->tag, RIG_TEXT, "%s", tag ? tag : "");
 }
 
+static const char *describe(tierce_status status, const tierce_value *value)
+{
+    return status == TIERCE_OK          ? value->data
+           : status == TIERCE_NOT_FOUND ? "(not found)"
+                                        : "(failed)";
+}
+
 static const char *get(struct rig *rig, const char *key, bool peek)
 {
     rig->status = tierce_get_with(rig->cache, key, strlen(key), &(tierce_get_options){.peek = peek},
                                   &rig->value);
-    return rig->status == TIERCE_OK          ? rig->value.data
-           : rig->status == TIERCE_NOT_FOUND ? "(not found)"
-                                             : "(failed)";
+    return describe(rig->status, &rig->value);
 }
 
 const char *rig_get(struct rig *rig, const char *key)
@@ -113,4 +138,35 @@ void rig_put(struct rig *rig, const char *key, const char *value)
 void rig_invalidate(struct rig *rig, const char *key)
 {
     assert_ok(tierce_invalidate(rig->cache, key, strlen(key)));
+}
+
+static void *get_in_thread(void *arg)
+{
+    struct rig_thread *thread = arg;
+    thread->status = tierce_get_with(thread->cache, thread->key, strlen(thread->key),
+                                     &thread->options, &thread->value);
+    thread->done = true;
+    return NULL;
+}
+
+void rig_thread_get(struct rig_thread *thread, struct rig *rig, const char *key)
+{
+    thread->cache = rig->cache;
+    snprintf(thread->key, sizeof thread->key, "%s", key);
+    ck_assert_int_eq(pthread_create(&thread->thread, NULL, get_in_thread, thread), 0);
+}
+
+const char *rig_thread_join(struct rig_thread *thread)
+{
+    ck_assert_int_eq(pthread_join(thread->thread, NULL), 0);
+    snprintf(thread->key, sizeof thread->key, "%s", describe(thread->status, &thread->value));
+    tierce_value_free(&thread->value);
+    return thread->key;
+}
+
+tierce_stats rig_stats(struct rig *rig)
+{
+    tierce_stats stats;
+    assert_ok(tierce_get_stats(rig->cache, &stats));
+    return stats;
 }
