@@ -13,7 +13,8 @@ static const struct {
     void (*act)(struct actor *actor);
 } mix[] = {{400, actor_get_burst},  {80, actor_get_with}, {80, actor_get_many},
            {60, actor_cache_aside}, {40, actor_count},    {60, actor_invalidate},
-           {50, actor_put},         {20, actor_expire},   {10, actor_apply}};
+           {50, actor_put},         {20, actor_expire},   {10, actor_apply},
+           {4, actor_each},         {10, actor_tend}};
 
 static void act(struct actor *actor)
 {

@@ -35,6 +35,8 @@ void actor_get_burst(struct actor *actor);
 void actor_get_with(struct actor *actor);
 void actor_get_many(struct actor *actor);
 void actor_cache_aside(struct actor *actor);
+void actor_each(struct actor *actor);
+void actor_tend(struct actor *actor);
 
 /* Whether the caches that should keep their entries have kept them for longer than the lease. */
 bool actor_finds_caches_warm(struct actor *actor);

@@ -14,6 +14,7 @@
 
 enum {
     TICK_US = 4000,
+    AIMING_MS = 100,
     LEAVING_PATIENCE_MS = 60000,
     LONG_STOP_MS = 12000 /* after which the others replace the files that it holds */
 };
@@ -170,42 +171,36 @@ void director_tick(void)
 
 /* ---- Faults. Each is false if it finds no victim. ---- */
 
-static struct worker *victim(struct host *host, bool relay)
+/* It waits a little for the worst moment, when the victim may hold one of the host's locks. */
+static bool harm_process(struct host *host, bool relay, int signal, uint32_t for_ms)
 {
+    struct worker *victim = NULL;
     for (unsigned i = 0, first = draw(PROCESSES); i < PROCESSES; i++) {
         struct worker *worker = &host->workers[(first + i) % PROCESSES];
-        if (is_running(worker) && worker->place->relay == relay) {
-            world_note("the next fault is aimed at process %d", worker->place->pid);
-            return worker;
-        }
+        if (is_running(worker) && worker->place->relay == relay)
+            victim = worker;
     }
-    return NULL;
-}
-
-static bool end_one(struct worker *worker, int signal, uint32_t for_ms)
-{
-    if (worker)
-        end(worker, signal, for_ms / 4);
-    return worker;
-}
-
-static bool stop_one(struct worker *worker, uint32_t for_ms)
-{
-    if (worker)
-        stop(worker, one_in(100) ? LONG_STOP_MS : for_ms);
-    return worker;
+    if (!victim)
+        return false;
+    for (uint32_t until_ms = world_ms() + draw(AIMING_MS);
+         world_ms() < until_ms && !judge_is_changing(victim->place);)
+        usleep(500);
+    world_note("the next fault is aimed at process %d", victim->place->pid);
+    if (signal == SIGSTOP)
+        stop(victim, one_in(100) ? LONG_STOP_MS : for_ms);
+    else
+        end(victim, signal, for_ms / 4);
+    return true;
 }
 
 static bool harm_worker(struct host *host, int signal, uint32_t for_ms)
 {
-    struct worker *worker = victim(host, false);
-    return signal == SIGSTOP ? stop_one(worker, for_ms) : end_one(worker, signal, for_ms);
+    return harm_process(host, false, signal, for_ms);
 }
 
 static bool harm_relay(struct host *host, int signal, uint32_t for_ms)
 {
-    struct worker *worker = victim(host, true);
-    return signal == SIGSTOP ? stop_one(worker, for_ms) : end_one(worker, signal, for_ms);
+    return harm_process(host, true, signal, for_ms);
 }
 
 static bool harm_host(struct host *host, int signal, uint32_t for_ms)

@@ -88,6 +88,16 @@ void judge_returned(void)
     }
 }
 
+bool judge_is_changing(const struct place *place)
+{
+    for (const struct post *post = place->posts; post < place->posts + THREADS; post++) {
+        const struct change *change = change_at(post->last_open);
+        if (change->last_current == STILL_RUNNING && change->kind != EVENT)
+            return true;
+    }
+    return false;
+}
+
 void judge_bury(struct place *place)
 {
     for (struct post *post = place->posts; post < place->posts + THREADS; post++)

@@ -14,6 +14,9 @@ void judge_describe(uint64_t version, enum change_kind kind, unsigned cache, uns
 void judge_returned(void);
 void judge_acknowledged(void);
 
+/* Whether one of the process's threads is inside a put, an invalidation or an expiry. */
+bool judge_is_changing(const struct place *place);
+
 /* Once a killed process is gone: its puts, which never returned, can go no further. */
 void judge_bury(struct place *place);
 

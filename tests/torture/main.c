@@ -50,8 +50,8 @@ static uint32_t run_faults(void)
     for (; !is_done(elapsed_ms); elapsed_ms = world_ms() - began_ms) {
         director_tick();
         if (world_ms() >= strike_ms) {
-            director_strike();
             strike_ms = world_ms() + draw(2 * MEAN_GAP_MS);
+            director_strike();
         }
         if (elapsed_ms >= progress_ms) {
             printf("%u s: %" PRIu64 " reads, %" PRIu64 " faults\n", elapsed_ms / 1000,

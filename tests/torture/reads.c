@@ -111,6 +111,45 @@ void actor_cache_aside(struct actor *actor)
     actor_get(actor, target);
 }
 
+struct tour {
+    struct reading readings[KEYS];
+    bool visited[KEYS];
+};
+
+static bool visit(void *arg, const tierce_entry *entry)
+{
+    struct tour *tour = arg;
+    unsigned key = origin_key_number(entry->key);
+    if (tour->visited[key])
+        world_fail("tierce_each visited k%u twice", key);
+    tour->visited[key] = true;
+    judge_read(&tour->readings[key], TIERCE_OK,
+               &(tierce_value){(char *)entry->data, entry->size, entry->ttl_ms <= 0, entry->tier,
+                               entry->age_ms});
+    return true;
+}
+
+void actor_each(struct actor *actor)
+{
+    unsigned cache = draw(CACHES);
+    struct tour tour = {0};
+    struct moment start = judge_moment();
+    for (unsigned key = 0; key < KEYS; key++)
+        tour.readings[key] = judge_expect("tierce_each", cache, key, start);
+    must(tierce_each(actor->handles->caches[cache], one_in(2), visit, &tour));
+}
+
+void actor_tend(struct actor *actor)
+{
+    tierce_cache *cache = actor->handles->caches[draw(CACHES)];
+    if (one_in(20))
+        tierce_shrink(cache, KEYS - draw(KEYS / 4), NULL);
+    else if (one_in(4))
+        tierce_evict_expired(cache, NULL);
+    else
+        must(tierce_prefetch(cache, subject_names + draw(KEYS - MANY), MANY));
+}
+
 /* A hit that is older than max_staleness needs the lease, and in the narrow cache L2 as well. */
 bool actor_finds_caches_warm(struct actor *actor)
 {

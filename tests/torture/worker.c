@@ -66,6 +66,18 @@ static tierce_status evict_by_id(void *arg, const char *topic, const char *json,
     return tierce_evict_key(evictions, key.data, key.size);
 }
 
+static tierce_status warm(void *plan, tierce_cache *cache)
+{
+    struct reading reading =
+        judge_expect("a warmer's get", (unsigned)((struct cache_plan *)plan - cache_plans),
+                     draw(KEYS), judge_moment());
+    tierce_key key = subject_names[reading.key];
+    tierce_value value = {0};
+    judge_read(&reading, tierce_get(cache, key.data, key.size, &value), &value);
+    tierce_value_free(&value);
+    return TIERCE_OK;
+}
+
 static void open_handles(const char *directory, const char *broker)
 {
     struct base_buffer json = {0};
@@ -89,6 +101,7 @@ static void open_handles(const char *directory, const char *broker)
             must(tierce_set_origin(handles.caches[cache], origin_load, plan));
         if (cache % 3 != 2)
             must(tierce_set_batch_origin(handles.caches[cache], origin_load_many, plan));
+        must(tierce_set_warmer(handles.caches[cache], warm, plan));
     }
 }
 
