@@ -97,6 +97,8 @@ def main() -> int:
                         arguments.only, arguments.round, arguments.perf)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     print(report.hardware())
+    if settings.quick:
+        print("A quick run: caches of a million entries or more have a tenth as many.")
     results: list[Line] = []
     problems: list[Exception] = []
     with tempfile.TemporaryDirectory(prefix="tierce-bench-") as scratch:
