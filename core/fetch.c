@@ -150,7 +150,7 @@ static tierce_status queue(tierce_cache *cache, const struct base_buffer *list)
     size_t size = sizeof(struct prefetch) + list->size;
     struct prefetch *prefetch = NULL;
     tierce_status status;
-    if ((*queued_bytes += size) > MAX_QUEUED_BYTES) {
+    if (atomic_fetch_add(queued_bytes, size) + size > MAX_QUEUED_BYTES) {
         status = base_fail(TIERCE_TOO_LARGE,
                            "cache %s: at most %d MiB of keys can wait to be prefetched; ask for "
                            "fewer, or later",
