@@ -8,8 +8,13 @@
 
 #define CLI_BRIDGE_CHANNEL "tierce_outbox"
 
-/* An advisory lock that every working bridge shares, only so that it can be counted. */
-#define CLI_BRIDGE_LOCK_CLASS "1953064306"
+/* Advisory locks. Every working bridge shares the first, only so that it can be counted.
+ *
+ * The second spares busy writers a NOTIFY, which would make them commit one at a time. A bridge
+ * sleeps only while it holds that lock alone. A writer that gets a share of it keeps every bridge
+ * awake until it commits, and only one that does not must notify. */
+#define CLI_BRIDGE_PRESENCE_LOCK "1953064306, 0"
+#define CLI_BRIDGE_SLEEP_LOCK "1953064306, 1"
 
 enum {
     CLI_BRIDGE_MAX_COLUMNS = 50 /* PostgreSQL's functions take 100 arguments */

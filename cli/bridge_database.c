@@ -177,9 +177,9 @@ tierce_status cli_database_run(struct cli_database *database, const char *sql, i
     return status;
 }
 
-tierce_status cli_database_await(struct cli_database *database, int stop_fd)
+tierce_status cli_database_await(struct cli_database *database, int stop_fd, uint64_t timeout_ms)
 {
-    uint64_t deadline_ms = base_after(base_real_ms(), database->options->poll_ms);
+    uint64_t deadline_ms = base_after(base_real_ms(), timeout_ms);
     tierce_status status = TIERCE_OK;
     while (status == TIERCE_OK && !database->notified) {
         status = exchange(database, stop_fd, deadline_ms);

@@ -23,5 +23,5 @@ void cli_database_close(struct cli_database *database);
 tierce_status cli_database_run(struct cli_database *database, const char *sql, int count,
                                const char *const *parameters, PGresult **rows);
 
-/* Waits until it is `notified`, the options' poll interval has passed or `stop_fd` is readable. */
-tierce_status cli_database_await(struct cli_database *database, int stop_fd);
+/* Waits until it is `notified`, the time has passed or `stop_fd` is readable. */
+tierce_status cli_database_await(struct cli_database *database, int stop_fd, uint64_t timeout_ms);

@@ -25,6 +25,8 @@ enum {
     BATCH_BYTES = 4 << 20, /* of events; a batch takes no further row once it has this many */
     SWEEP_MS = 1000,       /* the longest before the bridge looks at the lowest ids again */
     GRACE_MS = 1000,       /* for a batch, beyond its wait for the broker */
+    FIRST_NAP_MS = 5,      /* between batches, while writers are busy */
+    LAST_NAP_MS = 50,
     FIRST_RETRY_MS = 50,
     LAST_RETRY_MS = 1000
 };
@@ -38,6 +40,12 @@ enum {
     COLUMN_EVENT_SIZE
 };
 
+enum outcome {
+    FOUND_NONE,
+    MOVED_ALL, /* that it could see */
+    MORE_LEFT
+};
+
 static const struct base_log logger = {cli_service_log};
 
 struct bridge {
@@ -49,6 +57,9 @@ struct bridge {
      * entries of those before it. */
     int64_t after_id;
     uint64_t sweep_ends_ms;
+
+    bool may_sleep; /* It holds CLI_BRIDGE_SLEEP_LOCK. */
+    uint64_t nap_ms;
 
     char trouble[BASE_ERROR_SIZE]; /* the failure last logged; empty once a batch has succeeded */
     uint64_t retry_ms, published;
@@ -106,7 +117,7 @@ static tierce_status connect_both(struct bridge *bridge)
                          "has no outbox; run what \"tierce bridge postgres --print-sql\" prints");
     if (status == TIERCE_OK)
         status = require(bridge,
-                         "SELECT pg_advisory_lock_shared(" CLI_BRIDGE_LOCK_CLASS ", 0)"
+                         "SELECT pg_advisory_lock_shared(" CLI_BRIDGE_PRESENCE_LOCK ")"
                          " FROM tierce.format WHERE version = " CLI_BRIDGE_FORMAT,
                          "has an outbox of another format; use the tierce that made it");
     return status;
@@ -213,8 +224,7 @@ static bool is_full(const PGresult *rows)
     return PQntuples(rows) == BATCH_ROWS || bytes >= BATCH_BYTES;
 }
 
-/* Sets *drained if it took every row that it could see. */
-static tierce_status move_batch(struct bridge *bridge, bool *drained)
+static tierce_status move_batch(struct bridge *bridge, enum outcome *outcome)
 {
     bool from_start = bridge->after_id == 0 || base_real_ms() >= bridge->sweep_ends_ms;
     if (from_start)
@@ -230,19 +240,49 @@ static tierce_status move_batch(struct bridge *bridge, bool *drained)
         status = delete_rows(bridge, rows);
     bool full = status == TIERCE_OK && is_full(rows);
     bridge->after_id = full ? number_at(rows, PQntuples(rows) - 1, COLUMN_ID) : 0;
-    *drained = from_start && !full;
+    *outcome = full || !from_start ? MORE_LEFT : PQntuples(rows) ? MOVED_ALL : FOUND_NONE;
     PQclear(rows);
     return status;
 }
 
 /* ---- The loop ---- */
 
+/* Takes the lock if it can, or gives it up. */
+static tierce_status set_may_sleep(struct bridge *bridge, bool wanted)
+{
+    PGresult *rows = NULL;
+    tierce_status status =
+        cli_database_run(&bridge->database,
+                         wanted ? "SELECT WHERE pg_try_advisory_lock(" CLI_BRIDGE_SLEEP_LOCK ")"
+                                : "SELECT pg_advisory_unlock(" CLI_BRIDGE_SLEEP_LOCK ")",
+                         0, NULL, &rows);
+    bridge->may_sleep = wanted && PQntuples(rows) > 0;
+    PQclear(rows);
+    return status;
+}
+
+/* It sleeps only after a batch that began with the lock held found nothing. */
+static tierce_status rest(struct bridge *bridge, enum outcome outcome)
+{
+    bool idle = outcome == FOUND_NONE;
+    uint64_t poll_ms = bridge->database.options->poll_ms;
+    if (idle && bridge->may_sleep)
+        return cli_database_await(&bridge->database, bridge->stop_fd, poll_ms);
+    tierce_status status = idle || bridge->may_sleep ? set_may_sleep(bridge, idle) : TIERCE_OK;
+    if (status != TIERCE_OK || outcome == MORE_LEFT || bridge->may_sleep)
+        return status;
+    bridge->nap_ms = base_min(FIRST_NAP_MS + (idle ? bridge->nap_ms : 0), LAST_NAP_MS);
+    return cli_database_await(&bridge->database, bridge->stop_fd,
+                              base_min(bridge->nap_ms, poll_ms));
+}
+
 static tierce_status work(struct bridge *bridge)
 {
-    bool fresh = !bridge->database.connection, drained = false;
+    bool fresh = !bridge->database.connection;
+    enum outcome outcome = FOUND_NONE;
     tierce_status status = fresh ? connect_both(bridge) : TIERCE_OK;
     if (status == TIERCE_OK)
-        status = move_batch(bridge, &drained);
+        status = move_batch(bridge, &outcome);
     if (status != TIERCE_OK)
         return status;
     if (fresh)
@@ -250,7 +290,7 @@ static tierce_status work(struct bridge *bridge)
                  PQdb(bridge->database.connection), bridge->broker->config.broker);
     bridge->trouble[0] = '\0';
     bridge->retry_ms = 0;
-    return drained ? cli_database_await(&bridge->database, bridge->stop_fd) : TIERCE_OK;
+    return rest(bridge, outcome);
 }
 
 static void back_off(struct bridge *bridge)
@@ -260,6 +300,7 @@ static void back_off(struct bridge *bridge)
         base_log(&logger, TIERCE_LOG_WARNING, "%s; trying again", bridge->trouble);
     }
     cli_database_close(&bridge->database);
+    bridge->may_sleep = false;
     bridge->retry_ms = base_min(base_max(2 * bridge->retry_ms, FIRST_RETRY_MS), LAST_RETRY_MS);
 }
 

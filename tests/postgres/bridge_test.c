@@ -15,6 +15,11 @@
     "EXISTS (SELECT FROM pg_stat_activity WHERE application_name = 'tierce bridge' "               \
     "AND state = 'idle in transaction' AND backend_xid IS NOT NULL)"
 
+/* A bridge has taken its last look, and only a NOTIFY or its --poll will wake it. */
+#define ASLEEP                                                                                     \
+    "EXISTS (SELECT FROM pg_locks JOIN pg_stat_activity USING (pid) WHERE locktype = 'advisory' "  \
+    "AND mode = 'ExclusiveLock' AND state = 'idle' AND query LIKE '%COMMIT')"
+
 static struct command bridge, other;
 
 static void make_outbox(void)
@@ -44,13 +49,33 @@ START_TEST(a_commit_wakes_it_in_whatever_order_ids_commit)
 {
     make_outbox();
     pg_start_bridge(&bridge, "--poll=1d");
-    assert_logs(&bridge, "ready");
+    assert_eventually(pg_true(ASLEEP));
     PGconn *slow = PQconnectdb("");
     pg_sql_on(slow, "BEGIN;" WRITE_ONE(1));
     pg_sql("BEGIN;" WRITE_ONE(2) "ROLLBACK;" WRITE_ONE(3));
     ck_assert_str_eq(pg_events(), EVENT(3));
+    assert_eventually(pg_true(ASLEEP));
     pg_sql_on(slow, "COMMIT");
     ck_assert_str_eq(pg_events(), EVENT(1));
+    PQfinish(slow);
+    pg_terminate(&bridge);
+}
+END_TEST
+
+START_TEST(a_writer_that_finds_no_bridge_asleep_keeps_it_awake_and_sends_no_notify)
+{
+    make_outbox();
+    PGconn *slow = PQconnectdb("");
+    pg_sql_on(slow, "BEGIN;" WRITE_ONE(1));
+    pg_start_bridge(&bridge, "--poll=1d");
+    assert_logs(&bridge, "ready");
+    pg_sql("LISTEN tierce_outbox");
+    pg_sql(WRITE_ONE(2));
+    ck_assert_str_eq(pg_events(), EVENT(2));
+    pg_sql_on(slow, "COMMIT");
+    ck_assert_str_eq(pg_events(), EVENT(1));
+    assert_eventually(pg_true(ASLEEP));
+    ck_assert_ptr_null(PQnotifies(rig.admin));
     PQfinish(slow);
     pg_terminate(&bridge);
 }
@@ -258,6 +283,7 @@ Suite *test_suite(void)
     TCase *tests = NULL;
     Suite *suite = pg_suite("bridge", &tests);
     tcase_add_test(tests, a_commit_wakes_it_in_whatever_order_ids_commit);
+    tcase_add_test(tests, a_writer_that_finds_no_bridge_asleep_keeps_it_awake_and_sends_no_notify);
     tcase_add_test(tests, a_row_that_commits_among_those_of_a_batch_is_not_deleted_with_them);
     tcase_add_test(tests, a_row_outlives_a_bridge_and_a_broker_killed_before_its_acknowledgement);
     tcase_add_test(tests, sigterm_lets_the_batch_finish);
