@@ -107,7 +107,7 @@ static void print_account(const cJSON *account, bool has_l2)
     if (!removal || cJSON_IsTrue(cli_member(account, "certain")))
         return;
     puts(strcmp(cli_string(removal, "cause"), "unknown") == 0
-             ? "\nIt was never cached, or it expired, was evicted, or left too long ago to tell."
+             ? "\nIt was never cached, was evicted for room, or left too long ago to tell."
              : "\nThat is the latest known change to cover it. No copy is left to show whether it\n"
                "was cached then, or has come and gone since.");
 }

@@ -124,6 +124,8 @@ static tierce_status take_part(const struct cli_request *request, struct base_co
             return base_no_memory();
         part->caches[part->cache_count++] = whole->caches[i];
         whole->caches[i] = (struct base_cache_config){0};
+        part->caches->warm_from_l2 = false;
+        part->caches->warm_hottest = part->caches->sweep_interval_ms = 0;
     }
     part->l2 = whole->l2;
     part->bus = whole->bus;

@@ -37,7 +37,8 @@ int cli_request_run(const struct cli_request *request,
                     tierce_status (*act)(const struct cli_request *request, tierce_cache *cache));
 
 /* The same for a command that only looks. The handle has no rule and only the request's cache, if
- * any, so that opening it clears nothing. A host that does not exist is not created. */
+ * any, so that opening it clears, warms and sweeps nothing. A host that does not exist is not
+ * created. */
 int cli_request_observe(const struct cli_request *request,
                         tierce_status (*look)(const struct cli_request *request, tierce *t));
 

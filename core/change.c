@@ -36,9 +36,13 @@ static void clear(struct core_seat *seat, unsigned cache, const struct core_sour
 void core_clear(struct core_seat *seat, unsigned cache, const struct core_source *source)
 {
     char cause[HOST_CAUSE_WORDS * 8];
-    if (source->topic)
-        snprintf(cause, sizeof cause, "the event %.*s", (int)base_min(source->topic_size, 100),
-                 source->topic);
+    int topic_size = (int)base_min(source->topic_size, 80);
+    if (source->topic && source->flags & HOST_RECORD_REMOTE)
+        snprintf(cause, sizeof cause, "the event %.*s, at sequence %" PRIu64, topic_size,
+                 source->topic, source->sequence);
+    else if (source->topic)
+        snprintf(cause, sizeof cause, "the event %.*s, from process %" PRIu32, topic_size,
+                 source->topic, seat->host.pid);
     else if (source->flags & HOST_RECORD_REMOTE)
         snprintf(cause, sizeof cause, "another host, at sequence %" PRIu64, source->sequence);
     else

@@ -1,7 +1,8 @@
 /* tierce_explain: the terms of a key's copy, or what the host still knows of its removal.
  *
  * While a void copy is left in a tier, the earliest change that covers it is what removed it. With
- * no copy there is only the key's latest change, and the key may have come and gone since. */
+ * no copy there is only the latest thing known to cover the key, which may have come and gone
+ * since. */
 #include <inttypes.h>
 #include <string.h>
 
@@ -12,13 +13,18 @@
 #include "core/inspect.h"
 #include "core/request.h"
 #include "core/stats.h"
+#include "host/epitaphs.h"
 #include "host/journal.h"
 #include "host/registry.h"
 
+enum {
+    SOFT_EXPIRY_SLACK_MS = 50
+};
+
 struct change {
-    const char *cause; /* NULL for none */
-    uint64_t time_ms;  /* zero if the ring has overwritten its record */
-    uint64_t mark;
+    const char *cause;            /* NULL for none */
+    uint64_t time_ms;             /* zero if the ring has overwritten its record */
+    uint64_t mark;                /* its place in the journal's order */
     struct host_record_head head; /* of its record, if the kind is not zero */
     char topic[BASE_MAX_TOPIC_SIZE + 1];
     char subject[TIERCE_MAX_TAG_SIZE + 1]; /* a tag, or who cleared the cache */
@@ -37,36 +43,37 @@ static const char *cause_of(const struct host_record_head *head)
                                                                              : "invalidation";
 }
 
-/* The last record of this kind for an id. `key` is NULL for a tag whose name is not at hand. */
-static struct change last_record(const struct core_view *view, enum host_record_kind kind,
-                                 uint64_t id, const tierce_key *key)
+/* The record at a mark. `key`, unless NULL, guards against another with the same id. */
+static struct change read_record(const struct core_view *view, enum host_record_kind kind,
+                                 uint64_t mark, const tierce_key *key)
 {
-    struct change change = {.mark = host_own_mark(view->host, kind, id)};
-    uint64_t position = change.mark - 1;
-    if (!change.mark || position >= host_head(view->host))
+    uint64_t position = mark - 1;
+    if (!mark || position >= host_head(view->host))
         return (struct change){0};
     struct host_record record;
     struct host_record_text text;
     const struct host_record_head *head = &record.head;
-    if (!host_read(view->host, &position, &record, &text)) {
-        change.cause = cause_of(&(struct host_record_head){.kind = (uint8_t)kind});
-        return change;
-    }
-    if (head->id != id || (head->kind == HOST_RECORD_TAG) != (kind == HOST_RECORD_TAG) ||
+    if (!host_read(view->host, &position, &record, &text))
+        return (struct change){cause_of(&(struct host_record_head){(uint8_t)kind}), .mark = mark};
+    if ((head->kind == HOST_RECORD_TAG) != (kind == HOST_RECORD_TAG) ||
         (key && (head->key_size != key->size || memcmp(record.key, key->data, key->size) != 0)))
         return (struct change){0};
-    change.cause = cause_of(head);
-    change.time_ms = head->time_ms;
-    change.head = *head;
+    struct change change = {cause_of(head), head->time_ms, mark, *head};
     memcpy(change.topic, record.topic, head->topic_size);
     if (kind == HOST_RECORD_TAG)
         memcpy(change.subject, record.key, base_min(head->key_size, TIERCE_MAX_TAG_SIZE));
     return change;
 }
 
+static struct change last_record(const struct core_view *view, enum host_record_kind kind,
+                                 uint64_t id, const tierce_key *key)
+{
+    return read_record(view, kind, host_own_mark(view->host, kind, id), key);
+}
+
 static struct change last_clear(const struct core_view *view)
 {
-    struct change change = {.time_ms = view->shared->cleared_ms};
+    struct change change = {.time_ms = view->shared->cleared_ms, .mark = view->shared->cleared_at};
     change.cause = change.time_ms ? "clear" : NULL;
     host_last_clear(view->host, view->number, change.subject);
     return change;
@@ -75,13 +82,14 @@ static struct change last_clear(const struct core_view *view)
 /* ---- Finding the cause ---- */
 
 struct key_history {
+    uint64_t id;
     struct change invalidation, put; /* soft expiry counts as a put */
     const struct change *latest;
 };
 
 static void read_history(const struct core_view *view, tierce_key key, struct key_history *history)
 {
-    uint64_t id = host_id(view->host, view->number, key.data, key.size);
+    uint64_t id = history->id = host_id(view->host, view->number, key.data, key.size);
     history->invalidation = last_record(view, HOST_RECORD_KEY, id, &key);
     history->put = last_record(view, HOST_RECORD_PUT, id, &key);
     history->latest =
@@ -108,12 +116,12 @@ static void blame_tags(const struct core_view *view, const struct core_copy *cop
     }
 }
 
-static struct change blame_deadline(const struct core_copy *copy, const struct change *put)
+/* A soft expiry sets the deadline just before it makes its record. */
+static struct change blame_deadline(uint64_t expires_ms, const struct change *put)
 {
-    const struct l2_terms *terms = &copy->terms;
-    bool on_request = put->head.kind == HOST_RECORD_EXPIRE && put->time_ms >= terms->born_ms &&
-                      put->time_ms <= terms->expires_ms + BASE_CLOCK_LAG_MS;
-    return on_request ? *put : (struct change){"expiry", terms->expires_ms};
+    bool on_request = put->head.kind == HOST_RECORD_EXPIRE && put->time_ms >= expires_ms &&
+                      put->time_ms <= expires_ms + SOFT_EXPIRY_SLACK_MS;
+    return on_request ? *put : (struct change){"expiry", expires_ms};
 }
 
 static struct change blame_for_copy(const struct core_view *view, const struct core_copy *copy,
@@ -131,25 +139,43 @@ static struct change blame_for_copy(const struct core_view *view, const struct c
     }
     uint64_t lease_end_ms = core_lease_end_ms(view, terms->born_ms);
     if (view->now_ms >= terms->expires_ms)
-        keep_earlier(&first, blame_deadline(copy, &history->put));
+        keep_earlier(&first, blame_deadline(terms->expires_ms, &history->put));
     else if (copy->stands)
         keep_earlier(&first, (struct change){"lease", lease_end_ms});
     return first;
 }
 
+static struct change last_sweep(const struct core_view *view, const struct key_history *history)
+{
+    struct host_epitaph epitaph;
+    if (!host_read_epitaph(view->host, history->id, &epitaph))
+        return (struct change){0};
+    if (!epitaph.expires_ms)
+        return read_record(view, HOST_RECORD_TAG, epitaph.mark, NULL);
+    struct change change = blame_deadline(epitaph.expires_ms, &history->put);
+    change.mark = epitaph.mark;
+    return change;
+}
+
+static void keep_later(struct change *last, struct change other)
+{
+    if (other.cause &&
+        (other.mark > last->mark || (other.mark == last->mark && other.time_ms >= last->time_ms)))
+        *last = other;
+}
+
 static struct change blame_without_copy(const struct core_view *view,
                                         const struct key_history *history)
 {
-    const struct change *latest = history->latest;
-    const struct host_record_head *head = &latest->head;
+    struct change last = *history->latest;
     /* A put explains nothing if its value was to be found from here. */
-    bool left_a_value = latest == &history->put ? head->kind != HOST_RECORD_EXPIRE
-                                                : head->flags & HOST_RECORD_OWN_L1 &&
-                                                      head->author.member == view->host->member;
-    struct change clear = last_clear(view);
-    if (clear.cause && clear.time_ms + left_a_value > latest->time_ms)
-        return clear;
-    return left_a_value ? (struct change){0} : *latest;
+    if (history->latest == &history->put
+            ? last.head.kind != HOST_RECORD_EXPIRE
+            : last.head.flags & HOST_RECORD_OWN_L1 && last.head.author.member == view->host->member)
+        last = (struct change){.mark = last.mark};
+    keep_later(&last, last_sweep(view, history));
+    keep_later(&last, last_clear(view));
+    return last;
 }
 
 /* ---- Writing ---- */

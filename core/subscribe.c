@@ -309,6 +309,8 @@ tierce_status tierce_subscribe(tierce *t, const char *topic,
         return base_fail(TIERCE_INVALID, "an argument of tierce_subscribe is NULL");
     struct bus_position after = {0};
     tierce_status status = base_topic_check(topic, strlen(topic));
+    if (status == TIERCE_OK && strcspn(topic, "*") + 1 < strlen(topic))
+        status = base_fail(TIERCE_INVALID, "topic %s: \"*\" can only come last", topic);
     if (status == TIERCE_OK)
         status = core_seat(t, base_now_ms(), &(struct core_seat *){0});
     if (status == TIERCE_OK && t->bus)

@@ -7,6 +7,7 @@
 
 #include "base/clock.h"
 #include "core/entry.h"
+#include "core/epitaph.h"
 #include "core/walk.h"
 #include "host/journal.h"
 
@@ -64,6 +65,8 @@ static enum l1_cause judge_in_l1(void *arg, const struct l1_item *item, unsigned
     uint64_t keep_ms = core_l1_is_absent(item) ? 0 : core_keep_ms(view->cache);
     enum l1_cause cause =
         judge(slice, core_l1_tags_stand(view, item), base_after(core_l1_expires_ms(item), keep_ms));
+    if (cause != L1_KEEP)
+        core_bury_item(view, item, cause == L1_EXPIRED);
     if (cause == L1_EXPIRED && slice->expired)
         base_set_add(slice->expired, host_id(view->host, view->number, item->key, item->key_size));
     return cause;
@@ -85,8 +88,10 @@ static tierce_status sweep_l2(struct slice *slice)
         const struct l2_terms *terms = &walk.record.terms;
         uint64_t useless_ms = base_after(base_min(terms->expires_ms, BASE_NEVER), terms->keep_ms);
         enum l1_cause cause = judge(slice, walk.stands, useless_ms);
-        if (cause != L1_KEEP)
-            doomed[cause == L1_EXPIRED ? expired++ : --first_void] = core_sighting(&walk);
+        if (cause == L1_KEEP)
+            continue;
+        doomed[cause == L1_EXPIRED ? expired++ : --first_void] = core_sighting(&walk);
+        core_bury_record(slice->view, walk.id, &walk.record, walk.stands);
     }
     base_buffer_free(&walk.head);
     tierce_status status = walk.status;

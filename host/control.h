@@ -22,6 +22,7 @@ enum {
     HOST_CLAIM_WAYS = 8,
     HOST_TOTALS = 48,
     HOST_GAUGES = 4096,
+    HOST_GRAVES = 8192,
     HOST_MARK_WAYS = 7,
     HOST_CAUSE_WORDS = 16
 };
@@ -54,7 +55,8 @@ struct host_cache {
     HOST_OWN_LINE _Atomic uint64_t outgoing_end; /* of its last record for the outbox */
     _Atomic uint64_t clears_owed, clears_paid, owed_since_ms;
     _Atomic uint64_t held_ms;
-    _Atomic uint64_t cleared_ms, cleared_by[HOST_CAUSE_WORDS]; /* text, for people only */
+    _Atomic uint64_t cleared_ms, cleared_at;       /* the time, and the journal's head */
+    _Atomic uint64_t cleared_by[HOST_CAUSE_WORDS]; /* text, for people only */
     _Atomic uint64_t totals[HOST_TOTALS];
 
     HOST_OWN_LINE struct host_sweep sweep;
@@ -91,6 +93,11 @@ struct host_marks {
 struct host_gauge {
     _Atomic uint64_t owner; /* member << 8 | cache */
     _Atomic uint64_t entries, bytes, pressure;
+};
+
+struct host_grave {
+    _Atomic uint64_t mark, expires_ms;
+    _Atomic uint64_t check; /* the sum of those and the key's id */
 };
 
 struct host_control {
@@ -141,6 +148,7 @@ struct host_control {
     struct host_claim claims[HOST_CLAIM_BUCKETS][HOST_CLAIM_WAYS];
 
     struct host_gauge gauges[HOST_GAUGES];
+    struct host_grave graves[HOST_GRAVES];
 };
 
 /* One process's hold on a control file. */

@@ -98,6 +98,7 @@ void host_clear_cache(struct host *host, unsigned number, const char *cause)
     memcpy(words, cause, strnlen(cause, sizeof words - 1));
     for (int i = 0; i < HOST_CAUSE_WORDS; i++)
         atomic_store_explicit(&cache->cleared_by[i], words[i], memory_order_relaxed);
+    cache->cleared_at = host->control->head;
     cache->cleared_ms = base_now_ms();
 }
 
