@@ -13,3 +13,5 @@ test('cli_stock_clients', find_program('/usr/bin/python3', 'python3'),
   suite: 'cli')
 test('cli_entry', executable('entry_test', 'entry_test.c', dependencies: rig_dep),
   depends: tierce_exe, suite: 'cli')
+test('cli_observe', executable('observe_test', 'observe_test.c', dependencies: rig_dep),
+  depends: tierce_exe, suite: 'cli')

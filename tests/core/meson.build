@@ -1,4 +1,8 @@
 core_tests = [
+  'audit',
+  'explain',
+  'stats',
+  'subscribe',
   'expiry',
   'faults',
   'fleet',
