@@ -2,7 +2,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "core/handle.h"
+#include "core/seat.h"
 #include "tests/support/broker.h"
 #include "tests/support/rig.h"
 
@@ -144,8 +144,8 @@ END_TEST
 
 START_TEST(audits_stay_within_their_own_bound_and_max_loads)
 {
-    struct rig *rig = rig_open(RIG_L1, _i ? "{'audit_one_in': 1, 'max_loads': 1}"
-                                          : "{'audit_one_in': 1}");
+    struct rig *rig =
+        rig_open(RIG_L1, _i ? "{'audit_one_in': 1, 'max_loads': 1}" : "{'audit_one_in': 1}");
     char keys[20][4];
     for (int i = 0; i < 20; i++) {
         snprintf(keys[i], sizeof keys[i], "%d", i);
@@ -184,8 +184,9 @@ START_TEST(a_new_row_behind_a_not_found_is_logged_with_its_key_as_text)
 {
     support_freeze_clock();
     struct rig rig = {0};
-    assert_ok(tierce_open_with("{\"caches\": {\"c\": {\"audit_one_in\": 1, \"not_found_ttl\": \"1h\"}}}",
-                               &(tierce_options){.on_log = keep_log}, &rig.handle));
+    assert_ok(
+        tierce_open_with("{\"caches\": {\"c\": {\"audit_one_in\": 1, \"not_found_ttl\": \"1h\"}}}",
+                         &(tierce_options){.on_log = keep_log}, &rig.handle));
     rig.cache = tierce_cache_named(rig.handle, "c");
     assert_ok(tierce_set_batch_origin(rig.cache, load_many, NULL));
     rig_get(&rig, "a\n\xff");

@@ -117,7 +117,8 @@ START_TEST(a_tag_is_named_before_and_after_the_sweep)
     struct rig *rig = open_loaded(_i, "{'sweep_interval': 'off'}");
     assert_ok(tierce_invalidate_tag(rig->cache, "t"));
     support_advance_ms(700);
-    const char *removal = text("'removed_by':{'cause':'tag','tag':'t','pid':%d,'ago_ms':700}", getpid());
+    const char *removal =
+        text("'removed_by':{'cause':'tag','tag':'t','pid':%d,'ago_ms':700}", getpid());
     assert_contains(explain(rig, "a"), removal);
     assert_contains(rig->value.data, "'certain':true");
     sweep(rig);
@@ -186,8 +187,9 @@ START_TEST(a_put_is_the_cause_only_where_it_left_no_value)
     rig_put(sibling, "a", "two");
     assert_contains(explain(rig, "a"), "'removed_by':{'cause':'put','pid':");
     rig_put(sibling, "b", "two");
-    assert_contains(explain(sibling, "a"),
-                    "'removed_by':{'cause':'unknown'},'certain':false,'last_change':{'cause':'put'");
+    assert_contains(
+        explain(sibling, "a"),
+        "'removed_by':{'cause':'unknown'},'certain':false,'last_change':{'cause':'put'");
     rig_close(sibling);
     rig_close(rig);
 }

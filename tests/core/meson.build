@@ -1,9 +1,7 @@
 core_tests = [
   'audit',
-  'explain',
-  'stats',
-  'subscribe',
   'expiry',
+  'explain',
   'faults',
   'fleet',
   'fork',
@@ -11,6 +9,8 @@ core_tests = [
   'operations',
   'property',
   'rules',
+  'stats',
+  'subscribe',
   'tiers',
 ]
 foreach name : core_tests

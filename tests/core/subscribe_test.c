@@ -34,9 +34,10 @@ static void receive(void *arg, const char *topic, const char *json)
 
 static struct rig *open_at(const char *endpoint)
 {
-    return rig_open_document("{'bus': {'broker': '%s', 'max_staleness': '1s'}, 'caches': {'c': {}}, "
-                             "'rules': [{'topic': 'a:*', 'cache': 'c', 'key': '{n}'}]}",
-                             endpoint);
+    return rig_open_document(
+        "{'bus': {'broker': '%s', 'max_staleness': '1s'}, 'caches': {'c': {}}, "
+        "'rules': [{'topic': 'a:*', 'cache': 'c', 'key': '{n}'}]}",
+        endpoint);
 }
 
 static struct rig *open_rig(bool with_bus)
@@ -155,7 +156,8 @@ START_TEST(a_callback_does_not_find_what_its_event_evicts)
              broker.endpoint);
     tierce *t;
     tierce_key_function function = {"slowly", evict_slowly};
-    assert_ok(tierce_open_with(config, &(tierce_options){.functions = &function, .function_count = 1}, &t));
+    assert_ok(tierce_open_with(config,
+                               &(tierce_options){.functions = &function, .function_count = 1}, &t));
     reader.cache = tierce_cache_named(t, "c");
     assert_ok(tierce_put(reader.cache, "k", 1, "old", 3, NULL));
     assert_ok(tierce_subscribe(t, "t", read_the_key, NULL));
