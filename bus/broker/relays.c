@@ -88,11 +88,11 @@ void broker_sweep_relays(struct broker *broker)
 
 /* ---- Leases ---- */
 
-/* Whether it has closed, or died before the pinging relay took its place. */
+/* Whether it closed before the ping was sent, or died before the pinging relay took its place. */
 static bool is_over(struct broker *broker, const struct broker_relay *relay,
                     const struct bus_ping *ping)
 {
-    return relay->retired ||
+    return (relay->retired && relay->pinged_ns < ping->sent_ns) ||
            (relay->pinged_ns < ping->opened_ns &&
             !broker_send_frame(broker, &relay->route, &prod) && errno == EHOSTUNREACH);
 }
@@ -159,6 +159,7 @@ static void take_farewell(struct broker *broker, const struct bus_ping *ping)
         forget(broker, relay);
     } else if (relay) {
         relay->retired = true;
+        relay->pinged_ns = ping->sent_ns;
         relay->fed = false;
     }
     if (ping->purpose == BUS_PING_LEAVE)
