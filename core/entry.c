@@ -172,7 +172,7 @@ bool core_l1_tags_stand(const struct core_view *view, const struct l1_item *item
     if (item->extra_count <= CORE_EXTRA_TAGS)
         return true;
     uint64_t position = item->extra[CORE_EXTRA_POSITION];
-    if (view->shared->last_tag_mark <= position)
+    if (core_no_tag_changed(view, position))
         return true;
     uint64_t head = host_head(view->host);
     for (size_t i = CORE_EXTRA_TAGS; i < item->extra_count; i++)

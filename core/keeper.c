@@ -72,7 +72,9 @@ static void release_old_seats(struct core_seat *seat)
          old = old->older)
         if (old->ticks_since_left++ == TICKS_TO_KEEP_A_SEAT) {
             host_blank(&old->host);
+            pthread_mutex_lock(&seat->handle->lock); /* a fork closes the same descriptors */
             host_close(&old->host);
+            pthread_mutex_unlock(&seat->handle->lock);
         }
 }
 

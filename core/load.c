@@ -53,11 +53,12 @@ static enum step give_up(struct core_request *request, const char *reason)
     return ANSWERED;
 }
 
+/* A stand-in cannot see the changes of its host's other processes. */
 static bool may_join(void *arg, const struct base_ticket *ticket)
 {
     const struct core_request *request = arg;
     const struct core_view *view = &request->view;
-    return core_ticket_stands(view, request->id, ticket) &&
+    return !view->seat->stand_in && core_ticket_stands(view, request->id, ticket) &&
            view->now_ms < core_lease_end_ms(view, ticket->began_ms);
 }
 

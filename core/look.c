@@ -160,6 +160,7 @@ bool core_look_in_l2(struct core_request *request, uint64_t grace_ms)
     struct base_buffer head = {0}, data = base_value_to_buffer(request->value);
     tierce_status status = l2_get(view->l2, entry.id, &entry.record, &head, &data);
     base_value_from_buffer(request->value, &data);
+    request->l2_status = status;
 
     bool found = status == TIERCE_OK && record->key_size == request->key.size &&
                  memcmp(record->key, request->key.data, record->key_size) == 0 &&

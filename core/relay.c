@@ -151,8 +151,9 @@ static bool add(struct relay *relay, struct bus_batch *batch, enum bus_kind kind
 static bool collect_records(struct relay *relay, struct bus_batch *batch)
 {
     struct host *host = &relay->seat->host;
-    uint64_t head = host_head(host), position = relay->sending_until = host->control->sent;
-    uint64_t until = base_min(head, host->control->outgoing_end);
+    /* `sent` last: a writer that finds the outbox empty first moves it up to its own record. */
+    uint64_t until = base_min(host_head(host), host->control->outgoing_end);
+    uint64_t position = relay->sending_until = host->control->sent;
     struct host_record record;
     struct host_record_text text;
     bool any = false;

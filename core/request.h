@@ -16,6 +16,8 @@ struct core_request {
     bool warming;                      /* it is no read, and renews no idle TTL */
     bool saw_entry;                    /* one that was too old to use */
 
+    tierce_status l2_status; /* of its last read of L2 */
+
     /* Once it is answered. */
     tierce_status status;
     struct {

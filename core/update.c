@@ -52,7 +52,12 @@ static tierce_status read_current(struct update *update, struct core_request *re
     if (!core_follow(view))
         return TIERCE_OVERTAKEN;
     bool found = view->l2 ? core_look_in_l2(request, 0) : core_look_in_l1(request, 0);
-    return found ? request->status : TIERCE_NOT_FOUND;
+    if (found)
+        return request->status;
+    if (core_is_retired(view->seat))
+        return TIERCE_OVERTAKEN;
+    /* A value that cannot be read is not absent: a count would start again. */
+    return view->l2 && request->l2_status != TIERCE_OK ? request->l2_status : TIERCE_NOT_FOUND;
 }
 
 static tierce_status attempt(struct update *update, bool *again)

@@ -183,7 +183,7 @@ bool core_is_same_generation(const struct core_view *view, uint64_t generation)
 
 bool core_tags_stand(const struct core_view *view, const struct l2_record *record)
 {
-    if (!record->tags_size || view->shared->last_tag_mark <= record->terms.position)
+    if (!record->tags_size || core_no_tag_changed(view, record->terms.position))
         return true;
     for (size_t at = 0, size; at < record->tags_size; at += size + 1) {
         size = strlen(record->tags + at);
@@ -216,5 +216,5 @@ bool core_ticket_stands(const struct core_view *view, uint64_t id, const struct 
 {
     return core_is_same_generation(view, ticket->generation) &&
            key_stands(view, id, ticket->position, false) &&
-           view->shared->last_tag_mark <= ticket->position;
+           core_no_tag_changed(view, ticket->position);
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "core/seat.h"
+#include "host/journal.h"
 
 struct core_view {
     tierce_cache *cache;
@@ -36,6 +37,12 @@ uint64_t core_lease_end_ms(const struct core_view *view, uint64_t born_ms);
 
 /* For a load or lookup that is about to begin. */
 struct base_ticket core_ticket(const struct core_view *view);
+
+/* A mark past the head is of a change that has not returned and, if its maker died, never will. */
+static inline bool core_no_tag_changed(const struct core_view *view, uint64_t position)
+{
+    return view->shared->last_tag_mark <= position || host_head(view->host) == position;
+}
 
 bool core_is_same_generation(const struct core_view *view, uint64_t generation);
 bool core_tags_stand(const struct core_view *view, const struct l2_record *record);

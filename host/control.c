@@ -83,9 +83,23 @@ bool host_identity_is_sound(const struct host_identity *identity)
            identity->version == HOST_FORMAT_VERSION && identity->checksum == checksum_of(identity);
 }
 
+uint64_t host_control_seal(const struct host_control *control)
+{
+    uint64_t words[] = {control->head,         control->settled,
+                        control->l2_floor,     control->sent,
+                        control->outgoing_end, control->cache_count,
+                        control->cursor,       control->epochs[control->cursor % HOST_EPOCHS]};
+    uint64_t seal = base_hash(words, sizeof words, 0);
+    for (unsigned number = 1; number <= control->cache_count; number++)
+        seal = base_hash(&control->caches[number], offsetof(struct host_cache, held_ms), seal);
+    return seal | 1;
+}
+
 bool host_control_is_sound(const struct host *host)
 {
-    return host_registry_is_sound(host) && host_journal_is_sound(host);
+    const struct host_control *control = host->control;
+    return host_registry_is_sound(host) && host_journal_is_sound(host) &&
+           (!control->seal || control->seal == host_control_seal(control));
 }
 
 void host_control_reset(struct host_control *control)
@@ -93,6 +107,7 @@ void host_control_reset(struct host_control *control)
     base_gate_init(&control->journal_gate);
     base_gate_init(&control->registry_gate);
     base_gate_init(&control->claims_gate);
+    control->seal = 0;
     control->pulse = base_random();
     control->synced_ms = 0;
     control->least_staleness_ms = BASE_NEVER;

@@ -107,6 +107,7 @@ struct host_control {
     uint64_t pid_namespace, bus;
     bool has_l2;
     _Atomic bool ready;
+    uint64_t seal; /* set by the last process to leave; zero while in use, and after a crash */
 
     /* All that a hit reads: it moves after anything that may make an L1 entry wrong. */
     HOST_OWN_LINE _Atomic uint64_t pulse;
@@ -175,6 +176,9 @@ size_t host_control_size(const struct host_identity *identity);
 bool host_control_map(struct host *host, int fd, const struct host_identity *identity);
 
 bool host_identity_is_sound(const struct host_identity *identity);
+
+/* A checksum of the words that decide what is current, and that no other part can vouch for. */
+uint64_t host_control_seal(const struct host_control *control);
 
 /* Whether the parts that outlive the processes agree with each other. Only while alone. */
 bool host_control_is_sound(const struct host *host);

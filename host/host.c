@@ -39,6 +39,7 @@ bool host_depart(struct host *host)
         stored_id != id)
         return false;
     host->control->ready = false;
+    host->control->seal = host_control_seal(host->control);
     return true;
 }
 

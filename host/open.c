@@ -16,6 +16,7 @@
 #include "host/host.h"
 #include "host/lock.h"
 #include "host/outbox.h"
+#include "host/registry.h"
 
 enum {
     PATIENCE_MS = 5000
@@ -31,6 +32,7 @@ struct opening {
     int directory_fd;
     int map_fd; /* apart from the lock's: a forked child's mapping would keep that one's locks */
     uint64_t boot, pid_namespace, bus;
+    struct host_debts orphaned; /* of a retired file, which may have no member to hand them over */
 };
 
 static tierce_status failure(const struct opening *opening, const char *action)
@@ -228,8 +230,11 @@ static tierce_status try_control(struct opening *opening, bool impatient,
             host_lock(host->lock_fd, HOST_LOCK_PRESENCE, F_RDLCK) ? join(opening) : AGAIN;
         if (status != AGAIN || !impatient)
             return status;
-        if (host->control || map_existing(opening) == TIERCE_OK)
-            host_retire(host);
+    }
+    if (host->control || map_existing(opening) == TIERCE_OK) {
+        host_retire(host);
+        if (host_registry_is_sound(host))
+            host_debts_list(host, &opening->orphaned);
     }
     remove_control(opening);
     return AGAIN;
@@ -314,6 +319,8 @@ tierce_status host_open(struct host *host, const struct host_terms *terms,
         bool impatient = !replaced && waited_ms > PATIENCE_MS;
         replaced |= impatient;
         status = attempt(&opening, impatient, arrival);
+        if (status == TIERCE_OK)
+            host_debts_assume(host, &opening.orphaned);
         if (status != AGAIN)
             return status;
         if (!impatient && waited_ms > (uint64_t)2 * PATIENCE_MS)

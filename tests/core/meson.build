@@ -8,6 +8,7 @@ core_tests = [
   'loads',
   'operations',
   'property',
+  'races',
   'rules',
   'stats',
   'subscribe',
