@@ -131,6 +131,7 @@ lacks_lease() {
 
 # ---- The checks ----
 
+./run install-packages curl
 [[ ${TIERCE_BASE:-} ]] || make_base
 step "Building the image"
 compose build
