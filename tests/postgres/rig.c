@@ -11,11 +11,13 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/hash.h"
 
 enum {
+    PATIENCE_MS = 20000,
     SKIPPED = 77 /* as an exit status, to meson */
 };
 
@@ -90,12 +92,26 @@ static bool connect_admin(void)
     return PQstatus(rig.admin) == CONNECTION_OK;
 }
 
-void pg_start(void)
+/* Returns whether it came up. */
+static bool launch_server(void)
 {
     start_program(&rig.server, "postgres",
                   (const char *[]){"-F", "-h", "127.0.0.1", "-k", "", "-c", "shared_buffers=16MB",
                                    "-c", "autovacuum=off", NULL});
-    assert_logs(&rig.server, "ready to accept connections");
+    bool ended = false;
+    assert_eventually((ended = waitpid(rig.server.pid, NULL, WNOHANG) != 0) ||
+                      strstr(command_read(&rig.server)->err.data, "ready to accept connections"));
+    return !ended;
+}
+
+/* The server of a test that failed can take a moment to let go of the cluster. */
+void pg_start(void)
+{
+    uint64_t deadline_ms = base_real_ms() + PATIENCE_MS;
+    while (!launch_server()) {
+        ck_assert_msg(support_pause(deadline_ms), "%.2000s", command_read(&rig.server)->err.data);
+        command_free(&rig.server);
+    }
     ck_assert_msg(connect_admin(), "%s", PQerrorMessage(rig.admin));
 }
 
