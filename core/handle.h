@@ -47,8 +47,9 @@ struct core_warming {
     _Atomic unsigned runners;
     _Atomic uint64_t again_ms;     /* zero until it has first been warmed */
     _Atomic uint64_t queued_bytes; /* of prefetches */
-    _Atomic uint64_t generation;   /* as the keeper last saw it */
-    uint64_t note_ms, activity;    /* the keeper's */
+
+    /* The keeper's: what it last saw, and when it next notes the hottest keys. */
+    _Atomic uint64_t generation, activity, note_ms;
 
     /* The background job's. */
     _Atomic(struct base_buffer *) hottest;

@@ -177,24 +177,33 @@ static void take(struct base_buffer *keys, struct base_set *taken, uint64_t want
             base_key_list_add(keys, key);
 }
 
-/* The older list comes before the keys that show no use, so that a note just after a flush, or by a
- * process that has done little, loses nothing. */
+static void take_hotter(struct base_buffer *keys, struct base_set *taken, uint64_t wanted,
+                        const struct survey *survey, unsigned least_heat)
+{
+    for (unsigned heat = HEATS; heat-- > least_heat;)
+        take(keys, taken, wanted, base_key_list_all(&survey->keys[heat]));
+}
+
+/* The older list comes before the keys that cannot have been read, so that a note just after a
+ * flush, or by a process that has done little, loses little. */
 void core_hottest_note(tierce_cache *cache)
 {
     struct survey survey = {cache->config.warm_hottest};
     uint64_t cursor = 0;
     l1_scan(cache->l1, &cursor, SIZE_MAX, sort_by_heat, &survey);
+    struct l1_stats stats;
+    l1_get_stats(cache->l1, &stats);
 
     struct base_buffer keys = {0};
     struct base_set taken = {0};
-    for (unsigned heat = HEATS; heat-- > 0;) {
-        if (heat == 0)
-            take(&keys, &taken, survey.wanted, core_hottest_keys(cache));
-        take(&keys, &taken, survey.wanted, base_key_list_all(&survey.keys[heat]));
-        base_buffer_free(&survey.keys[heat]);
-    }
+    take_hotter(&keys, &taken, base_min(survey.wanted, stats.hits), &survey, 1);
+    take(&keys, &taken, survey.wanted, core_hottest_keys(cache));
+    take_hotter(&keys, &taken, survey.wanted, &survey, 0);
     keys.failed |= taken.failed;
-    base_set_free(&taken);
     replace(cache, &keys);
-    cache->warming.unsaved |= survey.at_least[0] > 0;
+    cache->warming.unsaved |= stats.entries > 0;
+
+    base_set_free(&taken);
+    for (unsigned heat = 0; heat < HEATS; heat++)
+        base_buffer_free(&survey.keys[heat]);
 }

@@ -92,7 +92,8 @@ static uint64_t tend_timers(struct keeper *keeper)
 {
     tierce *t = keeper->handle;
     uint64_t wait_ms = BASE_NEVER;
-    core_watch_memory(t, &keeper->memory);
+    if (t->config.memory.watch)
+        core_watch_memory(t, &keeper->memory);
     for (unsigned i = 0; i < t->cache_count; i++) {
         struct core_view view;
         if (core_see(t->caches[i], &view) == TIERCE_OK)

@@ -122,7 +122,7 @@ void core_watch_memory(tierce *t, struct core_watch *watch)
     const struct base_memory_config *config = &t->config.memory;
     struct base_memory memory;
     uint64_t now_ms = base_now_ms();
-    if (!config->watch || now_ms < watch->due_ms)
+    if (now_ms < watch->due_ms)
         return;
     watch->due_ms = now_ms + WATCH_INTERVAL_MS;
     if (!base_memory_read(&memory))

@@ -209,11 +209,11 @@ static void follow_hottest(const struct core_view *view)
         return;
     struct l1_stats stats;
     l1_get_stats(cache->l1, &stats);
-    warming->note_ms = view->now_ms + base_max(NOTE_INTERVAL_MS, stats.entries / ENTRIES_PER_MS);
     uint64_t activity = stats.hits + stats.entries + stats.evicted[L1_SIZE];
     if (stats.entries && activity != warming->activity)
         warming->wanted |= NOTE;
     warming->activity = activity;
+    warming->note_ms = view->now_ms + base_max(NOTE_INTERVAL_MS, stats.entries / ENTRIES_PER_MS);
 }
 
 uint64_t core_warm_when_due(const struct core_view *view)

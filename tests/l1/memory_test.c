@@ -9,30 +9,21 @@
 /* Two huge pages, and the free pages that puts leave for the next. */
 static const int64_t slack = 8L * RIG_MIB;
 
-static int64_t status_bytes(const char *field)
-{
-    char text[4096] = "";
-    FILE *file = fopen("/proc/self/status", "re");
-    require(file && fread(text, 1, sizeof text - 1, file) && strstr(text, field));
-    fclose(file);
-    return strtol(strstr(text, field) + strlen(field), NULL, 10) * 1024;
-}
-
 static int64_t at_start;
 
 static void start(void)
 {
-    at_start = status_bytes("VmRSS:");
+    at_start = support_status_bytes("VmRSS:");
 }
 
 static int64_t resident(void)
 {
-    return status_bytes("VmRSS:") - at_start;
+    return support_status_bytes("VmRSS:") - at_start;
 }
 
 static int64_t peak(void)
 {
-    return status_bytes("VmHWM:") - at_start;
+    return support_status_bytes("VmHWM:") - at_start;
 }
 
 START_TEST(empty_caches_are_small_whatever_their_limits)

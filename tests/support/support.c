@@ -4,6 +4,7 @@
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -55,6 +56,15 @@ void support_freeze_clock(void)
 void support_advance_ms(uint64_t ms)
 {
     *frozen_ms += ms;
+}
+
+int64_t support_status_bytes(const char *field)
+{
+    char text[4096] = "";
+    FILE *file = fopen("/proc/self/status", "re");
+    ck_assert(file && fread(text, 1, sizeof text - 1, file) && strstr(text, field));
+    fclose(file);
+    return strtol(strstr(text, field) + strlen(field), NULL, 10) * 1024;
 }
 
 bool support_pause(uint64_t deadline_ms)

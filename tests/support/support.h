@@ -23,6 +23,9 @@ const char *support_directory(void);
 void support_freeze_clock(void);
 void support_advance_ms(uint64_t ms);
 
+/* A size from /proc/self/status, such as "VmRSS:". */
+int64_t support_status_bytes(const char *field);
+
 #define assert_ok(call) ck_assert_msg((call) == TIERCE_OK, "%s: %s", #call, tierce_last_error())
 
 /* Polls until the condition holds, and fails after twenty seconds. */
