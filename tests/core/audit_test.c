@@ -29,7 +29,7 @@ static void audit(struct rig *rig, const char *key, const char *cached)
 {
     uint64_t before = rig_stats(rig).audits;
     ck_assert_str_eq(rig_get(rig, key), cached);
-    assert_eventually(rig_stats(rig).audits > before);
+    assert_eventually(rig_stats(rig).audits > before && rig->handle->audits.loading == 0);
 }
 
 static uint64_t mismatches_after_grace(struct rig *rig)
@@ -146,7 +146,7 @@ START_TEST(audits_stay_within_their_own_bound_and_max_loads)
 {
     struct rig *rig =
         rig_open(RIG_L1, _i ? "{'audit_one_in': 1, 'max_loads': 1}" : "{'audit_one_in': 1}");
-    char keys[20][4];
+    char keys[20][12];
     for (int i = 0; i < 20; i++) {
         snprintf(keys[i], sizeof keys[i], "%d", i);
         rig_origin_set(rig, keys[i], "1", NULL);

@@ -164,7 +164,6 @@ START_TEST(the_bus_figures_show_an_outage)
         broker.endpoint);
     assert_ok(tierce_publish(rig->handle, "t", "{}"));
     assert_eventually(rig_stats(rig).bus_events == 1 && rig_stats(rig).lease_left_ms > 0);
-    assert_eventually(rig_stats(rig).bus_lag == 0);
 
     test_broker_kill(&broker);
     rig_invalidate(rig, "a");
@@ -173,6 +172,41 @@ START_TEST(the_bus_figures_show_an_outage)
     test_broker_restart(&broker);
     assert_eventually(rig_stats(rig).outbox_age_ms == 0 && rig_stats(rig).lease_left_ms > 0);
     rig_close(rig);
+    test_broker_stop(&broker);
+}
+END_TEST
+
+static atomic_bool relay_released;
+
+static tierce_status hold_relay(void *arg, const char *topic, const char *json,
+                                tierce_evictions *evictions)
+{
+    (void)arg, (void)topic, (void)json, (void)evictions;
+    while (!relay_released)
+        usleep(200);
+    return TIERCE_OK;
+}
+
+START_TEST(an_event_that_is_not_yet_applied_is_lag)
+{
+    struct test_broker broker;
+    test_broker_start(&broker);
+    char config[256];
+    snprintf(config, sizeof config,
+             "{\"bus\": {\"broker\": \"%s\"}, \"caches\": {\"c\": {}}, \"rules\": [{\"topic\": "
+             "\"t\", \"cache\": \"c\", \"function\": \"hold\"}]}",
+             broker.endpoint);
+    struct rig rig = {0};
+    tierce_options options = {.functions = &(tierce_key_function){"hold", hold_relay},
+                              .function_count = 1};
+    assert_ok(tierce_open_with(config, &options, &rig.handle));
+    rig.cache = tierce_cache_named(rig.handle, "c");
+    assert_eventually(rig_stats(&rig).lease_left_ms > 0);
+    assert_exit(run_tierce("publish", "--broker", broker.endpoint, "t", "{}"), 0);
+    assert_eventually(rig_stats(&rig).bus_lag == 1);
+    relay_released = true;
+    assert_eventually(rig_stats(&rig).bus_lag == 0);
+    tierce_close(rig.handle);
     test_broker_stop(&broker);
 }
 END_TEST
@@ -264,6 +298,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, a_short_lived_process_adds_its_counts_as_it_closes);
     tcase_add_loop_test(tests, a_forked_child_counts_from_zero, RIG_L1, RIG_L1_L2 + 1);
     tcase_add_test(tests, the_bus_figures_show_an_outage);
+    tcase_add_test(tests, an_event_that_is_not_yet_applied_is_lag);
     tcase_add_test(tests, wrong_arguments_are_refused);
     tcase_add_test(tests, on_event_hears_each_count_once_with_its_cause);
     tcase_add_test(tests, closing_tells_on_event_what_is_left);

@@ -159,8 +159,8 @@ START_TEST(a_callback_does_not_find_what_its_event_evicts)
     assert_ok(tierce_open_with(config,
                                &(tierce_options){.functions = &function, .function_count = 1}, &t));
     reader.cache = tierce_cache_named(t, "c");
-    assert_ok(tierce_put(reader.cache, "k", 1, "old", 3, NULL));
     assert_ok(tierce_subscribe(t, "t", read_the_key, NULL));
+    assert_ok(tierce_put(reader.cache, "k", 1, "old", 3, NULL));
     assert_exit(run_tierce("publish", "--broker", broker.endpoint, "t", "{}"), 0);
     assert_eventually(reader.calls == 1);
     ck_assert_int_eq(reader.found, 0);
