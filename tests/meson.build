@@ -30,6 +30,7 @@ subdir('bus')
 subdir('core')
 subdir('cli')
 subdir('package')
+subdir('model')
 if libpq.found()
   subdir('postgres')
 endif

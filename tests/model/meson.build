@@ -1,0 +1,1 @@
+test('models', find_program('check'), suite: 'slow', timeout: 120)
