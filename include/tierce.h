@@ -113,7 +113,8 @@ TIERCE_API tierce_status tierce_evict_key(tierce_evictions *evictions, const voi
                                           size_t key_size);
 TIERCE_API tierce_status tierce_evict_tag(tierce_evictions *evictions, const char *tag);
 
-/* The callbacks get `arg`, and may run on a library thread. on_log must not call the library. */
+/* The callbacks get `arg`, and may run on a library thread. on_log alone may run under the
+ * library's locks, so it must not call the library or fork. */
 typedef struct {
     void *arg;
     void (*on_log)(void *arg, tierce_log_level level, const char *message);

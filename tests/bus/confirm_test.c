@@ -69,18 +69,32 @@ static void assert_nobody_is_waited_for(void)
 }
 
 /* A relay of host 1 that sends one ping, of the test's making, and hangs up. */
-static void ping_once(uint64_t relay, enum bus_ping_purpose purpose, uint64_t opened_ns,
-                      uint64_t lease_ms)
+static void send_ping(struct bus_ping ping)
 {
     struct bus_line line = {0};
     ck_assert(bus_line_dial(&line, bus_dialer_of(sender.bus)));
-    struct bus_frame frame = {BUS_FRAME_PING,
-                              .ping = {purpose, relay, 1, opened_ns, base_real_ns(), lease_ms},
-                              .payload = "web", .payload_size = 3};
+    struct bus_frame frame = {BUS_FRAME_PING, .ping = ping, .payload = "web", .payload_size = 3};
     bus_line_send(&line, &frame);
     assert_eventually(bus_line_receive(&line, &frame));
     bus_line_drop(&line, NULL);
 }
+
+static void ping_once(uint64_t relay, enum bus_ping_purpose purpose, uint64_t opened_ns,
+                      uint64_t lease_ms)
+{
+    send_ping((struct bus_ping){purpose, relay, 1, opened_ns, base_real_ns(), lease_ms});
+}
+
+START_TEST(late_farewell_leaves_the_lease_of_a_host_that_came_back)
+{
+    uint64_t left_ns = base_real_ns();
+    ping_once(2, BUS_PING_FOLLOW, base_real_ns(), HOUR_MS);
+    ping_once(2, BUS_PING_RETIRE, left_ns, HOUR_MS);
+    send_ping((struct bus_ping){BUS_PING_LEAVE, 1, 1, left_ns, left_ns, HOUR_MS});
+    rig_publish(&sender, 1, 0);
+    assert_held_up_by("web (0000000000000001)");
+}
+END_TEST
 
 START_TEST(wait_ends_once_every_host_has_applied)
 {
@@ -272,6 +286,7 @@ Suite *test_suite(void)
     Suite *suite = support_suite("confirm", &tests);
     tcase_add_checked_fixture(tests, start, stop);
     tcase_add_test(tests, wait_ends_once_every_host_has_applied);
+    tcase_add_test(tests, late_farewell_leaves_the_lease_of_a_host_that_came_back);
     tcase_add_test(tests, hundred_hosts_confirm);
     tcase_add_test(tests, listeners_and_hosts_that_left_are_not_waited_for);
     tcase_add_test(tests, silent_host_is_waited_for_until_its_lease_has_run_from_the_event);
