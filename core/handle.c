@@ -1,4 +1,5 @@
 /* Opens and closes a handle, and carries it across fork(). */
+#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -108,8 +109,8 @@ static tierce_status anchor_path(char **path)
     bool joined = directory && asprintf(&absolute, "%s/%s", directory, *path) >= 0;
     free(directory);
     if (!joined)
-        return base_fail(TIERCE_INVALID, "l2.path %s: cannot find the working directory: %m",
-                         *path);
+        return base_fail(errno == ENOMEM ? TIERCE_NO_MEMORY : TIERCE_INVALID,
+                         "l2.path %s: cannot find the working directory: %m", *path);
     free(*path);
     *path = absolute;
     return TIERCE_OK;
