@@ -133,7 +133,7 @@ tierce_status tierce_cache_drop(tierce_cache *cache)
         tierce_status status = core_see_for_change(cache, &view);
         if (status != TIERCE_OK)
             return status;
-        view.shared->dropped_generation = view.shared->generation + 1;
+        view.shared->dropped_generation = view.shared->generation + HOST_GENERATION_STEP;
         host_clear_cache(view.host, view.number, "tierce_cache_drop");
     } while (!core_follow(&view));
     core_hottest_remove_file(cache);

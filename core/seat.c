@@ -58,7 +58,7 @@ static tierce_status start_l2(struct core_seat *seat, enum host_arrival arrival)
                  seat->host.directory, tierce_last_error());
     }
     control->has_l2 = false;
-    control->settled = host_head(&seat->host);
+    host_note_settled(&seat->host, host_head(&seat->host));
     tierce_status status = open_l2(seat, L2_CREATE);
     control->has_l2 = status == TIERCE_OK;
     return status;

@@ -79,7 +79,7 @@ static bool settle_some(struct core_seat *seat, uint64_t until)
         return true;
     if (!core_l2_commit(seat))
         return false;
-    control->settled = position;
+    host_note_settled(&seat->host, position);
     return true;
 }
 

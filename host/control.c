@@ -95,10 +95,25 @@ uint64_t host_control_seal(const struct host_control *control)
     return seal | 1;
 }
 
+/* Compilers disagree on what any other byte means as a bool. */
+static bool is_flag(const void *byte)
+{
+    return *(const unsigned char *)byte <= 1;
+}
+
+static bool flags_are_sound(const struct host_control *control)
+{
+    bool sound = is_flag(&control->has_l2) && is_flag(&control->relay_asleep);
+    for (unsigned number = 1; number <= control->cache_count; number++)
+        sound &= is_flag(&control->caches[number].fleet) && is_flag(&control->caches[number].ruled);
+    return sound;
+}
+
 bool host_control_is_sound(const struct host *host)
 {
     const struct host_control *control = host->control;
-    return host_registry_is_sound(host) && host_journal_is_sound(host) &&
+    return host_registry_is_sound(host) && flags_are_sound(control) &&
+           host_journal_is_sound(host) &&
            (!control->seal || control->seal == host_control_seal(control));
 }
 
@@ -114,4 +129,7 @@ void host_control_reset(struct host_control *control)
     control->greatest_staleness_ms = 0;
     control->broker_silent = false;
     control->relay = 0;
+    /* Nothing vouches for these, and too late is safe. */
+    for (unsigned number = 1; number <= control->cache_count; number++)
+        control->caches[number].last_tag_mark = control->head;
 }

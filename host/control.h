@@ -27,6 +27,10 @@ enum {
     HOST_CAUSE_WORDS = 16
 };
 
+/* What a clear adds to a generation: even, so that none is zero, and irregular, so that a damaged
+ * one is not an earlier one. */
+#define HOST_GENERATION_STEP UINT64_C(0x9e3779b97f4a7c16)
+
 #define HOST_OWN_LINE _Alignas(BASE_CACHE_LINE)
 
 /* Fixed when the file is made. */
@@ -122,6 +126,7 @@ struct host_control {
     /* L2 holds nothing that a key record before `settled` covers, and nothing valid before
      * `l2_floor`. Both move under L2's gate. */
     HOST_OWN_LINE _Atomic uint64_t settled;
+    _Atomic uint64_t settled_bound; /* its copy, stored first, by which damage shows */
     _Atomic uint64_t l2_floor, l2_era, l2_faults;
 
     HOST_OWN_LINE _Atomic uint64_t synced_ms;

@@ -87,7 +87,7 @@ void host_blank(struct host *host)
 
 bool host_retire(struct host *host)
 {
-    bool first = !atomic_exchange(&host->control->retired, true);
+    bool first = atomic_compare_exchange_strong(&host->control->retired, &(bool){false}, true);
     host_pulse(host);
     host_ring_bell(host);
     return first;

@@ -69,10 +69,16 @@ static void set_mark(struct host *host, struct host_marks *bucket, uint64_t id, 
     set_word(host, &bucket->ids[oldest], id);
 }
 
-static uint64_t digest_of_marks(const struct host *host)
+/* Of both tables, which lie end to end. */
+static size_t bucket_count(const struct host *host)
 {
     const struct host_identity *identity = &host->control->identity;
-    size_t count = (identity->key_mark_bytes + identity->tag_mark_bytes) / sizeof *host->key_marks;
+    return (identity->key_mark_bytes + identity->tag_mark_bytes) / sizeof *host->key_marks;
+}
+
+static uint64_t digest_of_marks(const struct host *host)
+{
+    size_t count = bucket_count(host);
     uint64_t digest = 0;
     for (struct host_marks *bucket = host->key_marks; bucket < host->key_marks + count; bucket++) {
         digest += load(&bucket->floor);
@@ -240,13 +246,23 @@ static bool records_are_sound(const struct host *host, uint64_t position)
     return position == host_head(host);
 }
 
+/* A head that has gone back would put later changes before earlier entries. */
+static bool marks_are_within(const struct host *host, uint64_t head)
+{
+    for (size_t i = 0; i < bucket_count(host); i++)
+        for (int way = 0; way < HOST_MARK_WAYS; way++)
+            if (load(&host->key_marks[i].marks[way]) > head + 1)
+                return false;
+    return true;
+}
+
 bool host_journal_is_sound(const struct host *host)
 {
     const struct host_control *control = host->control;
     uint64_t head = host_head(host);
-    return control->settled <= head && control->sent <= head &&
+    return control->settled <= base_min(head, control->settled_bound) && control->sent <= head &&
            control->l2_floor <= control->settled &&
-           control->marks_digest == digest_of_marks(host) &&
+           control->marks_digest == digest_of_marks(host) && marks_are_within(host, head) &&
            records_are_sound(host, control->settled) &&
            (control->outgoing_end <= control->sent || records_are_sound(host, control->sent));
 }

@@ -64,6 +64,13 @@ static inline uint64_t host_head(const struct host *host)
     return atomic_load_explicit(&host->control->head, memory_order_acquire);
 }
 
+/* Under L2's gate, once L2 has dropped what the records before `position` cover. */
+static inline void host_note_settled(struct host *host, uint64_t position)
+{
+    host->control->settled_bound = position;
+    host->control->settled = position;
+}
+
 /* Returns the position after the record, or zero if a stopped process holds the journal. Others act
  * on it after host_pulse. */
 uint64_t host_append(struct host *host, const struct host_record *record);

@@ -91,7 +91,7 @@ tierce_status host_add_cache(struct host *host, const char *name, bool fleet, un
 void host_clear_cache(struct host *host, unsigned number, const char *cause)
 {
     struct host_cache *cache = &host->control->caches[number];
-    cache->generation++;
+    cache->generation += HOST_GENERATION_STEP;
     host_pulse(host);
 
     uint64_t words[HOST_CAUSE_WORDS] = {0};
@@ -127,7 +127,7 @@ static bool renew(struct host_rule_slot *slot, uint64_t hash)
 
 static bool renew_any(struct host_control *control, uint64_t hash, uint32_t *slot)
 {
-    if (renew(&control->rules[*slot], hash))
+    if (*slot < control->rule_count && renew(&control->rules[*slot], hash))
         return true;
     for (uint32_t index = 0; index < control->rule_count; index++)
         if (renew(&control->rules[index], hash)) {
@@ -255,7 +255,8 @@ bool host_registry_is_sound(const struct host *host)
     }
     for (uint32_t index = 0; index < control->rule_count; index++) {
         const struct host_rule_slot *slot = &control->rules[index];
-        if (slot->held_ms && slot->hash != base_hash(&slot->rule, sizeof slot->rule, 0))
+        if (slot->held_ms && (slot->hash != base_hash(&slot->rule, sizeof slot->rule, 0) ||
+                              !control->caches[slot->rule.cache].ruled))
             return false;
     }
     return true;
