@@ -131,11 +131,10 @@ tierce_status tierce_each(tierce_cache *cache, bool with_expired,
     if (!cache || !visit)
         return base_fail(TIERCE_INVALID, "the %s is NULL", cache ? "visitor" : "cache");
     struct tour tour = {cache, with_expired, visit, arg};
-    _Atomic uint64_t *busy = &core_shard(cache)->busy;
-    ++*busy;
+    struct core_shard *shard = core_enter(cache);
     tour_l2(&tour);
     tour_l1(&tour);
-    --*busy;
+    core_leave(cache, shard);
     base_set_free(&tour.visited);
     base_buffer_free(&tour.value);
     return tour.status;

@@ -52,7 +52,7 @@ static void prepare(struct core_request *request, tierce_key key, const tierce_g
     request->options = options ? options : &core_default_options;
     request->born_since_ms = request->deadline_ms = 0;
     request->counted = true;
-    request->saw_entry = request->batched = request->warming = false;
+    request->not_in_l1 = request->saw_entry = request->batched = request->warming = false;
     request->status = core_check_key(key.data, key.size);
 }
 
@@ -133,37 +133,26 @@ void core_get_missing(struct core_request *request)
     core_fall_back(request);
 }
 
-static tierce_status get(tierce_cache *cache, tierce_key key, const tierce_get_options *options,
-                         tierce_value *value)
+tierce_status core_get(tierce_cache *cache, const void *key, size_t key_size,
+                       const tierce_get_options *options, tierce_value *value, bool not_in_l1)
 {
+    /* The key may be the last result in the same value, which the get will overwrite. */
+    char copy[TIERCE_MAX_KEY_SIZE];
+    if (value && (uintptr_t)key - (uintptr_t)value->data < value->size && key_size <= sizeof copy)
+        key = memcpy(copy, key, key_size);
+
     struct core_request request;
-    tierce_status status = core_begin_request(&request, cache, key, options, value);
+    tierce_status status =
+        core_begin_request(&request, cache, (tierce_key){key, key_size}, options, value);
     if (status != TIERCE_OK)
         return status;
+    request.not_in_l1 = not_in_l1;
     if (core_get_cached(&request))
         return request.status;
-    _Atomic uint64_t *busy = &core_shard(cache)->busy;
-    ++*busy;
+    struct core_shard *shard = core_enter(cache);
     core_get_missing(&request);
-    --*busy;
+    core_leave(cache, shard);
     return request.status;
-}
-
-/* For a key that is the last result in the same value, which the get will overwrite. */
-__attribute__((noinline)) static tierce_status get_by_copy(tierce_cache *cache, tierce_key key,
-                                                           const tierce_get_options *options,
-                                                           tierce_value *value)
-{
-    char copy[TIERCE_MAX_KEY_SIZE];
-    return get(cache, (tierce_key){memcpy(copy, key.data, key.size), key.size}, options, value);
-}
-
-tierce_status core_get(tierce_cache *cache, const void *key, size_t key_size,
-                       const tierce_get_options *options, tierce_value *value)
-{
-    bool overlaps = value && (uintptr_t)key - (uintptr_t)value->data < value->size &&
-                    key_size <= TIERCE_MAX_KEY_SIZE;
-    return (overlaps ? get_by_copy : get)(cache, (tierce_key){key, key_size}, options, value);
 }
 
 /* ---- Many keys ---- */
@@ -213,14 +202,13 @@ static tierce_status get_batch(tierce_cache *cache, const tierce_key *keys, size
 tierce_status core_get_many(tierce_cache *cache, const tierce_key *keys, size_t count,
                             tierce_value *values, tierce_status *statuses)
 {
-    _Atomic uint64_t *busy = &core_shard(cache)->busy;
-    ++*busy;
+    struct core_shard *shard = core_enter(cache);
     tierce_status first = TIERCE_OK;
     for (size_t at = 0; at < count; at += KEYS_PER_BATCH) {
         tierce_status status = get_batch(cache, keys + at, base_min(count - at, KEYS_PER_BATCH),
                                          values + at, statuses + at);
         first = first == TIERCE_OK ? status : first;
     }
-    --*busy;
+    core_leave(cache, shard);
     return first;
 }

@@ -11,12 +11,13 @@
 #include "core/audit.h"
 #include "core/subscribe.h"
 #include "host/sweep.h"
+#include "l1/epoch.h"
 #include "origin/flight.h"
 #include "origin/pool.h"
 
 enum {
     CORE_TICK_MS = 250, /* the keeper's */
-    CORE_SHARDS = 16,
+    CORE_SHARDS = 64,
     CORE_REFRESH_SLOTS = 512
 };
 
@@ -28,7 +29,7 @@ struct core_origin {
     struct core_origin *older;
 };
 
-/* A part of a cache's counts, so that threads seldom write to one line. */
+/* A part of a cache's counts, so that most threads need no atomic addition. */
 struct core_shard {
     _Alignas(BASE_CACHE_LINE) _Atomic uint64_t busy; /* calls that tierce_close must wait for */
     _Atomic uint64_t counts[BASE_COUNTER_COUNT];
@@ -120,14 +121,41 @@ static inline bool core_is_closing(const tierce *t)
     return t->warmers.stopping;
 }
 
+/* The calling thread's own, or the last, which the rest share. */
 static inline struct core_shard *core_shard(tierce_cache *cache)
 {
-    return &cache->shards[base_thread()->number % CORE_SHARDS];
+    return &cache->shards[l1_self ? base_min(l1_self->number, CORE_SHARDS - 1) : CORE_SHARDS - 1];
 }
 
-#define core_count(cache, name, amount)                                                            \
-    atomic_fetch_add_explicit(&core_shard(cache)->counts[BASE_COUNTER_##name], amount,             \
-                              memory_order_relaxed)
+static inline void core_add(tierce_cache *cache, struct core_shard *shard, _Atomic uint64_t *word,
+                            uint64_t amount)
+{
+    if (shard == &cache->shards[CORE_SHARDS - 1])
+        atomic_fetch_add(word, amount);
+    else
+        atomic_store_explicit(word, base_peek(word) + amount, memory_order_release);
+}
+
+static inline void core_count_in(tierce_cache *cache, enum base_counter counter, uint64_t amount)
+{
+    struct core_shard *shard = core_shard(cache);
+    core_add(cache, shard, &shard->counts[counter], amount);
+}
+
+#define core_count(cache, name, amount) core_count_in(cache, BASE_COUNTER_##name, amount)
+
+/* tierce_close waits for a call that is between these. */
+static inline struct core_shard *core_enter(tierce_cache *cache)
+{
+    struct core_shard *shard = core_shard(cache);
+    core_add(cache, shard, &shard->busy, 1);
+    return shard;
+}
+
+static inline void core_leave(tierce_cache *cache, struct core_shard *shard)
+{
+    core_add(cache, shard, &shard->busy, UINT64_MAX);
+}
 
 /* Takes the configuration, given the status of parsing it. */
 tierce_status core_open(tierce_status status, struct base_config *config,

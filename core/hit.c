@@ -15,29 +15,34 @@ static inline bool is_plain(tierce_cache *cache, uint64_t now_ms)
                atomic_load_explicit(&cache->seen_pulse, memory_order_acquire);
 }
 
-typedef bool hit_fn(struct l1 *l1, const void *key, size_t key_size, uint64_t now_ms, uint8_t stamp,
-                    tierce_value *value);
+typedef enum l1_finding hit_fn(struct l1 *l1, const void *key, size_t key_size, uint64_t now_ms,
+                               uint8_t stamp, tierce_value *value);
 
 #define INLINE __attribute__((always_inline)) static inline
 
-INLINE bool answer(hit_fn *hit, tierce_cache *cache, const void *key, size_t key_size,
-                   uint64_t now_ms, tierce_value *value)
+INLINE enum l1_finding answer(hit_fn *hit, tierce_cache *cache, const void *key, size_t key_size,
+                              uint64_t now_ms, tierce_value *value)
 {
-    if (L1_UNLIKELY(!key || !hit(cache->l1, key, key_size, now_ms, l1_peek(&cache->stamp), value)))
-        return false;
-    value->stale = false;
-    value->tier = TIERCE_TIER_L1;
-    return true;
+    enum l1_finding finding =
+        BASE_LIKELY(key) ? hit(cache->l1, key, key_size, now_ms, base_peek(&cache->stamp), value)
+                         : L1_PASSED_OVER;
+    if (BASE_LIKELY(finding == L1_HIT)) {
+        value->stale = false;
+        value->tier = TIERCE_TIER_L1;
+    }
+    return finding;
 }
 
 INLINE tierce_status get(hit_fn *hit, tierce_cache *cache, const void *key, size_t key_size,
                          const tierce_get_options *options, tierce_value *value)
 {
     uint64_t now_ms = base_now_ms();
-    if (L1_LIKELY(cache && value && !(options && options->borrow) && is_plain(cache, now_ms) &&
-                  answer(hit, cache, key, key_size, now_ms, value)))
-        return TIERCE_OK;
-    return core_get(cache, key, key_size, options, value);
+    enum l1_finding finding = L1_PASSED_OVER;
+    if (BASE_LIKELY(cache && value && !(options && options->borrow) && is_plain(cache, now_ms)))
+        finding = answer(hit, cache, key, key_size, now_ms, value);
+    return BASE_LIKELY(finding == L1_HIT)
+               ? TIERCE_OK
+               : core_get(cache, key, key_size, options, value, finding == L1_ABSENT);
 }
 
 INLINE tierce_status get_many(hit_fn *hit, tierce_cache *cache, const tierce_key *keys,
@@ -48,7 +53,8 @@ INLINE tierce_status get_many(hit_fn *hit, tierce_cache *cache, const tierce_key
     for (size_t i = 0; i < count; i++) {
         if (plain && i % L1_PREFETCH_KEYS == 0)
             l1_prefetch(cache->l1, keys + i, base_min(count - i, L1_PREFETCH_KEYS));
-        bool found = plain && answer(hit, cache, keys[i].data, keys[i].size, now_ms, &values[i]);
+        bool found =
+            plain && answer(hit, cache, keys[i].data, keys[i].size, now_ms, &values[i]) == L1_HIT;
         statuses[i] = found ? TIERCE_OK : TIERCE_NOT_FOUND;
         all &= found;
     }
@@ -86,8 +92,8 @@ __attribute__((noinline)) tierce_status tierce_get_with(tierce_cache *cache, con
 
 tierce_status tierce_get(tierce_cache *cache, const void *key, size_t key_size, tierce_value *value)
 {
-    return L1_LIKELY(l1_is_wide()) ? get_wide(cache, key, key_size, value)
-                                   : tierce_get_with(cache, key, key_size, NULL, value);
+    return BASE_LIKELY(l1_is_wide()) ? get_wide(cache, key, key_size, value)
+                                     : tierce_get_with(cache, key, key_size, NULL, value);
 }
 
 tierce_status tierce_get_many(tierce_cache *cache, const tierce_key *keys, size_t count,

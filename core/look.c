@@ -187,8 +187,9 @@ bool core_look_in_l2(struct core_request *request, uint64_t grace_ms)
 
 bool core_look(struct core_request *request, uint64_t grace_ms)
 {
-    if (core_look_in_l1(request, 0))
+    if (!request->not_in_l1 && core_look_in_l1(request, 0))
         return true;
+    request->not_in_l1 = false;
     core_identify(request);
     return core_look_in_l2(request, grace_ms) || (grace_ms && core_look_in_l1(request, grace_ms));
 }

@@ -74,10 +74,9 @@ void core_consider_refresh(const struct core_request *request)
         return;
 
     if (request->options->load) { /* which cannot be called once the get has returned */
-        _Atomic uint64_t *busy = &core_shard(cache)->busy;
-        ++*busy;
+        struct core_shard *shard = core_enter(cache);
         reload(cache, request->key, born_ms, request->options, from_ms);
-        --*busy;
+        core_leave(cache, shard);
         return;
     }
     struct refresh *refresh = malloc(sizeof *refresh + request->key.size);

@@ -12,6 +12,7 @@ struct core_request {
     uint64_t born_since_ms;            /* a refresh accepts no older entry */
     uint64_t deadline_ms;              /* real time; zero until it first waits */
     bool counted;                      /* as a hit, if it is one */
+    bool not_in_l1;                    /* as the inlined hit has just found; spares one look */
     bool batched;                      /* it prefers the batch origin */
     bool warming;                      /* it is no read, and renews no idle TTL */
     bool saw_entry;                    /* one that was too old to use */
@@ -53,7 +54,7 @@ void core_fall_back(struct core_request *request);
 
 /* All of a get but the inlined hit. */
 tierce_status core_get(tierce_cache *cache, const void *key, size_t key_size,
-                       const tierce_get_options *options, tierce_value *value);
+                       const tierce_get_options *options, tierce_value *value, bool not_in_l1);
 
 /* The rest of tierce_get_many, for the keys whose status is not yet TIERCE_OK. */
 tierce_status core_get_many(tierce_cache *cache, const tierce_key *keys, size_t count,

@@ -51,7 +51,7 @@ bool core_l2_commit(struct core_seat *seat)
     }
     struct host_control *control = seat->host.control;
     uint64_t era = l2_era(seat->l2);
-    if (era != control->l2_era) {
+    if (era != control->l2_era && l2_is_filling(seat->l2)) {
         control->l2_era = era;
         host_pulse(&seat->host);
     }

@@ -98,8 +98,7 @@ tierce_status tierce_update(tierce_cache *cache, const void *key, size_t key_siz
     if (!cache || !call)
         return base_fail(TIERCE_INVALID, "the %s is NULL", cache ? "update function" : "cache");
     struct update update = {cache, {key, key_size}, call, arg};
-    _Atomic uint64_t *busy = &core_shard(cache)->busy;
-    ++*busy;
+    struct core_shard *shard = core_enter(cache);
     bool again;
     tierce_status status = attempt(&update, &again);
     for (uint64_t until_ms = again ? base_real_ms() + cache->config.load_timeout_ms : 0; again;) {
@@ -117,6 +116,6 @@ tierce_status tierce_update(tierce_cache *cache, const void *key, size_t key_siz
     }
     tierce_value_free(&update.current);
     tierce_value_free(&update.next);
-    --*busy;
+    core_leave(cache, shard);
     return status;
 }

@@ -135,8 +135,7 @@ static void start_job(tierce_cache *cache)
 
 static tierce_status warm_here(tierce_cache *cache, unsigned steps)
 {
-    _Atomic uint64_t *busy = &core_shard(cache)->busy;
-    ++*busy;
+    struct core_shard *shard = core_enter(cache);
     cache->warming.runners++;
     struct base_buffer hottest = {0};
     if (steps & HOTTEST)
@@ -144,7 +143,7 @@ static tierce_status warm_here(tierce_cache *cache, unsigned steps)
     tierce_status status = fill(cache, steps, base_key_list_all(&hottest));
     base_buffer_free(&hottest);
     cache->warming.runners--;
-    --*busy;
+    core_leave(cache, shard);
     return status;
 }
 

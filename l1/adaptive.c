@@ -67,16 +67,16 @@ static unsigned age_of(const struct l1_adaptive_state *state, l1_ref ref)
 
 static _Atomic uint32_t *ghost_bucket(struct l1_ghosts *ghosts, uint64_t hash)
 {
-    return l1_peek(&ghosts->slots) +
-           ((uint32_t)hash * l1_peek(&ghosts->buckets) >> 32) * BUCKET_GHOSTS;
+    return base_peek(&ghosts->slots) +
+           ((uint32_t)hash * base_peek(&ghosts->buckets) >> 32) * BUCKET_GHOSTS;
 }
 
 static void expect(struct l1 *l1, uint64_t hash)
 {
-    uintptr_t bucket = (uint32_t)hash * l1_peek(&l1->ghosts.buckets) >> 32;
-    uintptr_t slots = (uintptr_t)l1_peek(&l1->ghosts.slots); /* perhaps freed by now */
+    uintptr_t bucket = (uint32_t)hash * base_peek(&l1->ghosts.buckets) >> 32;
+    uintptr_t slots = (uintptr_t)base_peek(&l1->ghosts.slots); /* perhaps freed by now */
     if (slots)
-        l1_prefetch_to_write((void *)(slots + bucket * BUCKET_GHOSTS * sizeof(uint32_t)));
+        base_prefetch_to_write((void *)(slots + bucket * BUCKET_GHOSTS * sizeof(uint32_t)));
 }
 
 static uint32_t fingerprint(uint64_t hash)
@@ -90,12 +90,12 @@ static uint32_t take_ghost(struct l1_ghosts *ghosts, uint64_t hash)
     _Atomic uint32_t *bucket = ghost_bucket(ghosts, hash);
     unsigned matches = 0;
     for (size_t i = 0; i < BUCKET_GHOSTS; i++)
-        matches |= (unsigned)(l1_peek(&bucket[i]) >> PRINT_SHIFT == fingerprint(hash)) << i;
+        matches |= (unsigned)(base_peek(&bucket[i]) >> PRINT_SHIFT == fingerprint(hash)) << i;
     if (!matches)
         return 0;
     _Atomic uint32_t *slot = &bucket[__builtin_ctz(matches)];
-    uint32_t ghost = l1_peek(slot);
-    l1_poke(slot, 0);
+    uint32_t ghost = base_peek(slot);
+    base_poke(slot, 0);
     return ghost;
 }
 
@@ -111,10 +111,10 @@ static void remember(struct l1_lane *lane, l1_ref ref, uint64_t hash)
     }
     _Atomic uint32_t *bucket = ghost_bucket(&lane->l1->ghosts, hash);
     for (size_t i = BUCKET_GHOSTS - 1; i > 0; i--)
-        l1_poke(&bucket[i], l1_peek(&bucket[i - 1]));
+        base_poke(&bucket[i], base_peek(&bucket[i - 1]));
     uint8_t use = (uint8_t)(today(state) - base_min(age_of(state, ref), MAX_GHOST_AGE));
-    l1_poke(bucket, fingerprint(hash) << PRINT_SHIFT | (uint32_t)left_main << LEFT_MAIN_SHIFT |
-                        (uint32_t)ticks(state, left_main) << LEFT_SHIFT | use);
+    base_poke(bucket, fingerprint(hash) << PRINT_SHIFT | (uint32_t)left_main << LEFT_MAIN_SHIFT |
+                          (uint32_t)ticks(state, left_main) << LEFT_SHIFT | use);
 }
 
 static size_t ghost_bytes(uint64_t buckets)
@@ -173,9 +173,10 @@ static void set_small_target(struct l1_adaptive_state *state, int64_t target)
 /* How many entries the cache holds when full, going by the size of those in this lane. */
 static uint64_t expected_capacity(struct l1_lane *lane)
 {
-    uint64_t entries = (uint64_t)l1_peek(&lane->entries), bytes = (uint64_t)l1_peek(&lane->bytes);
-    uint64_t fitting = (uint64_t)l1_peek(&lane->l1->max_bytes) / (entries ? bytes / entries : 1);
-    uint64_t capacity = base_min((uint64_t)l1_peek(&lane->l1->max_entries), fitting);
+    uint64_t entries = (uint64_t)base_peek(&lane->entries),
+             bytes = (uint64_t)base_peek(&lane->bytes);
+    uint64_t fitting = (uint64_t)base_peek(&lane->l1->max_bytes) / (entries ? bytes / entries : 1);
+    uint64_t capacity = base_min((uint64_t)base_peek(&lane->l1->max_entries), fitting);
     return base_max(1, base_min(capacity, UINT32_MAX));
 }
 
@@ -224,7 +225,7 @@ static void advance(struct l1_lane *lane, l1_ref ref, enum queue queue)
     take_out(lane, ref);
     l1_queue_push(&lane->queues[queue], ref);
     l1_node_set_mark(node, (l1_node_mark(node) & ~QUEUE_MASK) | queue);
-    l1_poke(&node->hits, 0);
+    base_poke(&node->hits, 0);
 }
 
 /* Turns Main until its front has neither hits nor credit. */
@@ -233,13 +234,13 @@ static l1_ref main_victim(struct l1_lane *lane)
     struct l1_queue *queue = &lane->queues[MAIN];
     for (unsigned i = 0; i < L1_MAX_SPARED; i++) {
         struct l1_node *node = l1_node(queue->front);
-        unsigned mark = l1_node_mark(node), hits = l1_peek(&node->hits);
+        unsigned mark = l1_node_mark(node), hits = base_peek(&node->hits);
         if (!hits && !(mark & CREDIT))
             break;
         unsigned used = today(&lane->state.adaptive) << USE_SHIFT | MAIN |
                         (hits > 1 || mark & CREDIT ? CREDIT : 0);
         l1_node_set_mark(node, hits ? used : mark & ~CREDIT);
-        l1_poke(&node->hits, 0);
+        base_poke(&node->hits, 0);
         queue->front = node->next;
     }
     return queue->front;
@@ -263,7 +264,7 @@ static void arrive(struct l1_lane *lane, uint64_t hash)
 static int64_t main_target_of(struct l1_lane *lane)
 {
     const struct l1_adaptive_state *state = &lane->state.adaptive;
-    int64_t entries = l1_peek(&lane->entries), small = state->small_target;
+    int64_t entries = base_peek(&lane->entries), small = state->small_target;
     return entries - (entries < state->capacity / 2 ? small * entries / state->capacity : small);
 }
 
@@ -282,7 +283,7 @@ static l1_ref victim(struct l1_lane *lane)
         if (main->count && (main->count + state->bound_main > main_target || !small_count(lane)))
             return main_victim(lane);
         l1_ref ref = lane->queues[lane->queues[OLD].count ? OLD : YOUNG].front;
-        if (!l1_peek(&l1_node(ref)->hits) || i == L1_MAX_SPARED)
+        if (!base_peek(&l1_node(ref)->hits) || i == L1_MAX_SPARED)
             return ref;
         advance(lane, ref, MAIN);
     }
@@ -299,7 +300,7 @@ static void look_ahead(struct l1_lane *lane)
     struct l1_node *node = l1_node(lane->queues[OLD].front);
     l1_node_prefetch(l1_node(node->next), L1_KEY_LINES);
     uint64_t hash = l1_node_hash(&l1->index, node);
-    l1_prefetch_to_write(l1_home(l1_index_table(&l1->index), hash));
+    base_prefetch_to_write(l1_home(l1_index_table(&l1->index), hash));
     expect(l1, hash);
 }
 
@@ -322,7 +323,7 @@ static void insert(struct l1_lane *lane, l1_ref ref)
 static unsigned heat(struct l1_node *node)
 {
     unsigned mark = l1_node_mark(node);
-    return l1_peek(&node->hits) + ((mark & QUEUE_MASK) == MAIN) + !!(mark & CREDIT);
+    return base_peek(&node->hits) + ((mark & QUEUE_MASK) == MAIN) + !!(mark & CREDIT);
 }
 
 const struct l1_policy l1_adaptive = {.bytes_per_entry = GHOSTS_PER_ENTRY * sizeof(uint32_t),

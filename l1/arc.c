@@ -65,7 +65,7 @@ static void drop_all_ghosts(struct l1_lane *lane)
 static bool fit_ghosts(struct l1_lane *lane)
 {
     struct l1_arc_state *arc = &lane->state.arc;
-    uint32_t entries = (uint32_t)l1_peek(&lane->entries);
+    uint32_t entries = (uint32_t)base_peek(&lane->entries);
     if (arc->ghosts && entries <= arc->capacity + arc->capacity / 8)
         return true;
     drop_all_ghosts(lane);
@@ -108,7 +108,7 @@ static void arrive(struct l1_lane *lane, uint64_t hash)
     if (arc->arrived_from == NOWHERE)
         return;
     double step = (double)arc->counts[!arc->arrived_from] / arc->counts[arc->arrived_from];
-    double capacity = (double)l1_peek(&lane->entries);
+    double capacity = (double)base_peek(&lane->entries);
     step = step > 1 ? step : 1;
     arc->target += arc->arrived_from == RECENT ? step : -step;
     if (arc->target > capacity)

@@ -7,8 +7,8 @@
 #include <string.h>
 #include <sys/mman.h>
 
+#include "base/lock.h"
 #include "base/util.h"
-#include "l1/lock.h"
 
 enum {
     MAPPED_ARRAY_SIZE = 64 << 10
@@ -152,7 +152,7 @@ static void purge_chunk(size_t index)
 
 bool l1_arena_purge(size_t keep_bytes)
 {
-    if (l1_peek(&idle_pages) * L1_PAGE_SIZE <= keep_bytes)
+    if (base_peek(&idle_pages) * L1_PAGE_SIZE <= keep_bytes)
         return false;
     pthread_mutex_lock(&lock);
     for (size_t index = end_chunk; index-- > first_chunk;) {

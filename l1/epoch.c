@@ -56,7 +56,7 @@ __attribute__((destructor)) static void tear_down(void)
 static struct l1_thread *claim_record(void)
 {
     for (struct l1_thread *thread = atomic_load(&threads); thread; thread = thread->next)
-        if (!l1_peek(&thread->taken) && !atomic_exchange(&thread->taken, true))
+        if (!base_peek(&thread->taken) && !atomic_exchange(&thread->taken, true))
             return thread;
 
     /* Mapped, so that only the pages of the caches in use take memory. */
@@ -64,6 +64,8 @@ static struct l1_thread *claim_record(void)
         mmap(NULL, sizeof *thread, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (thread == MAP_FAILED)
         return NULL;
+    static atomic_uint count;
+    thread->number = count++;
     atomic_init(&thread->taken, true);
     atomic_init(&thread->parked, PARKED);
     thread->next = atomic_load(&threads);
@@ -74,7 +76,6 @@ static struct l1_thread *claim_record(void)
 
 bool l1_enrol(void)
 {
-
     l1_self = has_exit_key ? claim_record() : NULL;
     if (l1_self && pthread_setspecific(exit_key, l1_self) != 0)
         release_record(l1_self);
@@ -121,7 +122,7 @@ bool l1_epoch_passed(uint64_t epoch)
     bool passed = true;
     for (struct l1_thread *thread = first; ticket && thread; thread = thread->next) {
         uint64_t mine = ticket;
-        if (l1_peek(&thread->parked) == ticket)
+        if (base_peek(&thread->parked) == ticket)
             atomic_compare_exchange_strong(&thread->parked, &mine, PARKED);
         passed &= !may_be_reading(thread, epoch);
     }
@@ -132,7 +133,7 @@ uint64_t l1_epoch_hits(unsigned number)
 {
     uint64_t hits = 0;
     for (struct l1_thread *thread = atomic_load(&threads); thread; thread = thread->next)
-        hits += l1_peek(&thread->locals[number].hits);
+        hits += base_peek(&thread->locals[number].hits);
     return hits;
 }
 

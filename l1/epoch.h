@@ -2,8 +2,8 @@
  * which it began with a plain store; writers pay for the missing fence, and seldom. No locks. */
 #pragma once
 
+#include "base/lock.h"
 #include "base/util.h"
-#include "l1/lock.h"
 
 enum {
     L1_MAX_CACHES = 16384 /* in one process */
@@ -22,6 +22,7 @@ struct l1_thread {
     /* Not zero if the next read must begin with l1_unpark. */
     _Atomic uint64_t parked;
     atomic_bool taken;
+    unsigned number; /* from zero, so no two running threads have the same */
     struct l1_thread *next;
     _Alignas(BASE_CACHE_LINE) struct l1_local locals[L1_MAX_CACHES];
 };
@@ -52,7 +53,7 @@ static inline struct l1_thread *l1_enter(void)
         return NULL;
     struct l1_thread *self = l1_self;
     l1_announce(self);
-    if (l1_peek(&self->parked))
+    if (base_peek(&self->parked))
         l1_unpark(self);
     return self;
 }
@@ -60,7 +61,7 @@ static inline struct l1_thread *l1_enter(void)
 /* Ends a read. Pairs with the loads of `state` in l1_epoch_passed. */
 static inline void l1_leave(struct l1_thread *self)
 {
-    atomic_store_explicit(&self->state, l1_peek(&self->state) - 1, memory_order_release);
+    atomic_store_explicit(&self->state, base_peek(&self->state) - 1, memory_order_release);
 }
 
 /* Starts a new epoch and returns it. Reads that begin in it miss whatever is unlinked by now. */

@@ -27,7 +27,7 @@ L1_WIDE_INLINE __mmask64 l1_first_bytes(size_t size)
 L1_WIDE_INLINE void l1_copy_wide(char *to, const char *from, size_t size)
 {
     const size_t vector = sizeof(__m512i);
-    if (L1_LIKELY(size >= vector && size <= 2 * vector)) {
+    if (BASE_LIKELY(size >= vector && size <= 2 * vector)) {
         _mm512_storeu_si512(to + size - vector, _mm512_loadu_si512(from + size - vector));
         _mm512_storeu_si512(to, _mm512_loadu_si512(from));
         return;
@@ -35,7 +35,7 @@ L1_WIDE_INLINE void l1_copy_wide(char *to, const char *from, size_t size)
     size_t piece = base_min(size, vector), last = size - piece;
     __mmask64 mask = l1_first_bytes(piece);
 #pragma GCC unroll 1
-    for (size_t at = 3 * vector; L1_UNLIKELY(at < last); at += vector)
+    for (size_t at = 3 * vector; BASE_UNLIKELY(at < last); at += vector)
         _mm512_storeu_si512(to + at, _mm512_loadu_si512(from + at));
     size_t starts[] = {last, base_min(2 * vector, last), base_min(vector, last), 0};
     for (size_t i = 0; i < BASE_COUNT(starts); i++)
@@ -43,32 +43,37 @@ L1_WIDE_INLINE void l1_copy_wide(char *to, const char *from, size_t size)
                                 _mm512_maskz_loadu_epi8(mask, from + starts[i]));
 }
 
-/* Inside a read. NULL if there is none; then *unsure if l1_hit might still find the key. */
+/* Inside a read. NULL if there is no plain node; then *finding is the answer, or is left alone if
+ * l1_hit must give it. */
 L1_WIDE_INLINE struct l1_node *l1_find_wide(struct l1 *l1, const void *key, size_t key_size,
-                                            bool *unsure)
+                                            enum l1_finding *finding)
 {
     uint64_t hash = l1_hash(&l1->index.hasher, key, key_size);
     struct l1_table *table = l1_index_table(&l1->index);
     struct l1_bucket *bucket = l1_home(table, hash);
     __mmask64 mask = l1_first_bytes(key_size);
     __m512i wanted = _mm512_maskz_loadu_epi8(mask, key);
+    enum l1_finding so_far = L1_ABSENT;
     do {
         unsigned matches = l1_match(bucket, l1_tag(hash));
-        for (; L1_LIKELY(matches); matches &= matches - 1) {
+        for (; BASE_LIKELY(matches); matches &= matches - 1) {
             l1_ref ref = atomic_load(&bucket->refs[_tzcnt_u64(matches)]);
-            if (L1_UNLIKELY(!ref))
+            if (BASE_UNLIKELY(!ref))
                 continue;
             struct l1_node *node = l1_node(ref);
             l1_node_prefetch(node, L1_USUAL_LINES); /* the copy would wait to learn its size */
-            if (L1_LIKELY(
+            if (BASE_LIKELY(
                     node->shape == key_size &&
                     !_mm512_cmpneq_epi8_mask(wanted, _mm512_maskz_loadu_epi8(mask, node->plain))))
                 return node;
             if (node->shape == L1_BOXED)
                 return NULL;
+            if (node->shape > UINT8_MAX)
+                so_far = L1_PASSED_OVER;
         }
-        if (!l1_peek(&bucket->overflow)) {
-            *unsure = false;
+        if (!base_peek(&bucket->overflow)) {
+            l1_expect(l1, hash);
+            *finding = so_far;
             return NULL;
         }
     } while (++bucket != l1_bucket(table, table->size));
@@ -79,10 +84,10 @@ L1_WIDE_INLINE struct l1_node *l1_find_wide(struct l1 *l1, const void *key, size
 L1_WIDE_INLINE bool l1_serve_wide(struct l1_node *node, size_t key_size, uint64_t now_ms,
                                   uint8_t stamp, tierce_value *value)
 {
-    uint64_t expiry = l1_peek(&node->expiry), born_ms = l1_peek(&node->birth) >> 16;
+    uint64_t expiry = base_peek(&node->expiry), born_ms = base_peek(&node->birth) >> 16;
     size_t size = expiry % (1 << L1_SIZE_BITS);
-    if (L1_UNLIKELY(l1_peek(&node->stamp) != stamp || now_ms >= expiry >> 16 ||
-                    size >= value->capacity))
+    if (BASE_UNLIKELY(base_peek(&node->stamp) != stamp || now_ms >= expiry >> 16 ||
+                      size >= value->capacity))
         return false;
     char *data = value->data;
     value->size = size;
@@ -93,25 +98,26 @@ L1_WIDE_INLINE bool l1_serve_wide(struct l1_node *node, size_t key_size, uint64_
 }
 
 /* As l1_hit, which it calls for the other cases. */
-L1_WIDE_INLINE bool l1_hit_wide(struct l1 *l1, const void *key, size_t key_size, uint64_t now_ms,
-                                uint8_t stamp, tierce_value *value)
+L1_WIDE_INLINE enum l1_finding l1_hit_wide(struct l1 *l1, const void *key, size_t key_size,
+                                           uint64_t now_ms, uint8_t stamp, tierce_value *value)
 {
     struct l1_thread *self = l1_self;
-    bool unsure = true;
-    if (L1_LIKELY(self && key_size <= L1_SHORT_KEY_SIZE)) {
+    enum l1_finding finding = L1_HIT; /* for all that is known yet */
+    if (BASE_LIKELY(self && key_size <= L1_SHORT_KEY_SIZE)) {
         l1_announce(self);
-        struct l1_node *node =
-            L1_UNLIKELY(l1_peek(&self->parked)) ? NULL : l1_find_wide(l1, key, key_size, &unsure);
-        if (L1_LIKELY(node)) {
+        struct l1_node *node = BASE_UNLIKELY(base_peek(&self->parked))
+                                   ? NULL
+                                   : l1_find_wide(l1, key, key_size, &finding);
+        if (BASE_LIKELY(node)) {
             bool hit = l1_serve_wide(node, key_size, now_ms, stamp, value);
-            if (L1_LIKELY(hit))
+            if (BASE_LIKELY(hit))
                 l1_count_hit(l1, node, &self->locals[l1->number]);
             l1_leave(self);
-            return hit;
+            return hit ? L1_HIT : L1_PASSED_OVER;
         }
         l1_leave(self);
     }
-    return unsure && l1_hit(l1, key, key_size, now_ms, stamp, value);
+    return finding == L1_HIT ? l1_hit(l1, key, key_size, now_ms, stamp, value) : finding;
 }
 
 #else

@@ -47,10 +47,16 @@ void l1_after_fork(void);
 
 /* ---- Reading ---- */
 
+enum l1_finding {
+    L1_ABSENT,
+    L1_PASSED_OVER, /* the key may be there, but is not a plain hit */
+    L1_HIT
+};
+
 /* The whole of a plain hit: an entry with no extra words and this stamp, before its deadline, that
  * fits value's capacity. Fills in data, size and age_ms, and counts the hit. */
-bool l1_hit(struct l1 *l1, const void *key, size_t key_size, uint64_t now_ms, uint8_t stamp,
-            tierce_value *value);
+enum l1_finding l1_hit(struct l1 *l1, const void *key, size_t key_size, uint64_t now_ms,
+                       uint8_t stamp, tierce_value *value);
 
 enum {
     L1_PREFETCH_KEYS = 32

@@ -6,7 +6,7 @@ bool l1_lane_add(struct l1 *l1)
     struct l1_lane *lane = l1_array_new(sizeof *lane);
     if (!lane)
         return false;
-    atomic_init(&lane->lock, L1_HELD);
+    atomic_init(&lane->lock, BASE_HELD);
     lane->l1 = l1;
     lane->number = (uint8_t)l1->lane_count;
     l1->lanes[lane->number] = lane;
@@ -17,20 +17,20 @@ bool l1_lane_add(struct l1 *l1)
 void l1_lock_all(struct l1 *l1)
 {
     for (unsigned i = 0; i < l1->lane_count; i++)
-        l1_take_lock(&l1->lanes[i]->lock, L1_HELD);
+        base_take_lock(&l1->lanes[i]->lock, BASE_HELD);
 }
 
 void l1_unlock_all(struct l1 *l1)
 {
     for (unsigned i = l1->lane_count; i-- > 0;)
-        l1_unlock(&l1->lanes[i]->lock);
+        base_unlock(&l1->lanes[i]->lock);
 }
 
 uint64_t l1_count_entries(struct l1 *l1)
 {
     int64_t entries = 0;
     for (unsigned i = 0; i < l1->lane_count; i++)
-        entries += l1_peek(&l1->lanes[i]->entries);
+        entries += base_peek(&l1->lanes[i]->entries);
     return (uint64_t)entries;
 }
 
@@ -38,7 +38,7 @@ struct l1_lane *l1_fullest_lane(struct l1 *l1)
 {
     struct l1_lane *fullest = l1->lanes[0];
     for (unsigned i = 1; i < l1->lane_count; i++)
-        if (l1_peek(&l1->lanes[i]->entries) > l1_peek(&fullest->entries))
+        if (base_peek(&l1->lanes[i]->entries) > base_peek(&fullest->entries))
             fullest = l1->lanes[i];
     return fullest;
 }
@@ -47,7 +47,7 @@ struct l1_lane *l1_fullest_lane(struct l1 *l1)
 
 static int64_t take(_Atomic int64_t *spare, int64_t wanted)
 {
-    for (int64_t seen = l1_peek(spare); seen > 0;) {
+    for (int64_t seen = base_peek(spare); seen > 0;) {
         int64_t taken = seen < wanted ? seen : wanted;
         if (atomic_compare_exchange_weak(spare, &seen, seen - taken))
             return taken;
@@ -58,8 +58,8 @@ static int64_t take(_Atomic int64_t *spare, int64_t wanted)
 void l1_lane_draw(struct l1_lane *lane, int64_t entries, int64_t bytes)
 {
     struct l1 *l1 = lane->l1;
-    entries += l1_peek(&lane->entries) - lane->entry_quota;
-    bytes += l1_peek(&lane->bytes) - lane->byte_quota;
+    entries += base_peek(&lane->entries) - lane->entry_quota;
+    bytes += base_peek(&lane->bytes) - lane->byte_quota;
     if (entries > 0)
         lane->entry_quota += take(&l1->spare_entries, entries + l1_entry_slice(l1));
     if (bytes > 0)
@@ -115,11 +115,11 @@ void l1_lane_evict(struct l1_lane *lane, enum l1_cause cause, bool for_new_key)
 size_t l1_lane_shed(struct l1_lane *lane, size_t count, enum l1_cause cause)
 {
     size_t evicted = 0;
-    l1_take_lock(&lane->lock, L1_HELD);
-    for (; evicted < count && l1_peek(&lane->entries); evicted++)
+    base_take_lock(&lane->lock, BASE_HELD);
+    for (; evicted < count && base_peek(&lane->entries); evicted++)
         l1_lane_evict(lane, cause, false);
     l1_lane_refund(lane, false);
-    l1_unlock(&lane->lock);
+    base_unlock(&lane->lock);
     return evicted;
 }
 
@@ -144,7 +144,7 @@ void l1_lane_succeed(struct l1_lane *lane, l1_ref old, l1_ref ref)
         if (lane->queues[i].front == old)
             lane->queues[i].front = ref;
     l1_node_set_mark(to, l1_node_mark(from));
-    l1_poke(&to->hits, l1_peek(&from->hits));
+    base_poke(&to->hits, base_peek(&from->hits));
     if (lane->l1->policy->moved)
         lane->l1->policy->moved(lane, old, ref);
     retire(lane, old);
@@ -159,11 +159,11 @@ void l1_lane_clear(struct l1_lane *lane, enum l1_cause cause)
             append(&lane->fresh, (struct l1_chain){front, l1_node(front)->prev});
         lane->queues[i] = (struct l1_queue){0};
     }
-    lane->fresh.bytes += (uint64_t)l1_peek(&lane->bytes);
+    lane->fresh.bytes += (uint64_t)base_peek(&lane->bytes);
     lane->cleared_bytes = lane->fresh.bytes + lane->waiting.bytes + lane->ripe.bytes;
-    lane->evicted[cause] += (uint64_t)l1_peek(&lane->entries);
-    l1_poke(&lane->entries, 0);
-    l1_poke(&lane->bytes, 0);
+    lane->evicted[cause] += (uint64_t)base_peek(&lane->entries);
+    base_poke(&lane->entries, 0);
+    base_poke(&lane->bytes, 0);
     l1_lane_refund(lane, false);
     if (lane->l1->policy->reset)
         lane->l1->policy->reset(lane);

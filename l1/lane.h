@@ -20,6 +20,12 @@ enum {
     L1_TURN = 128        /* puts */
 };
 
+/* Further kinds of holder of a lane's lock. */
+enum {
+    L1_HELD_BY_PUT = BASE_HELD + 1,
+    L1_HELD_BY_HIT
+};
+
 #define L1_NO_LIMIT (INT64_C(1) << 62)
 
 /* Removed nodes, linked by `next`. */
@@ -29,7 +35,7 @@ struct l1_chain {
 };
 
 struct l1_lane {
-    _Alignas(BASE_CACHE_LINE) l1_lock lock; /* Guards the rest; other lanes peek at the sizes. */
+    _Alignas(BASE_CACHE_LINE) base_lock lock; /* Guards the rest; other lanes peek at the sizes. */
     uint8_t number;
     bool evicted_in_turn, freed_body_in_turn;
     struct l1 *l1;
@@ -65,7 +71,7 @@ struct l1 {
     /* The part of the limits that is in no lane's quota. */
     _Alignas(BASE_CACHE_LINE) _Atomic int64_t spare_entries, spare_bytes;
     _Atomic int64_t building_bytes; /* of large bodies not yet stored */
-    l1_lock debtor;                 /* held by the one thread that may make the spare negative */
+    base_lock debtor;               /* held by the one thread that may make the spare negative */
     atomic_bool crowded;            /* two puts have collided */
 };
 
@@ -135,25 +141,25 @@ static inline int64_t l1_charge(const struct l1 *l1, struct l1_sizes sizes)
 
 static inline void l1_lane_count(struct l1_lane *lane, int64_t entries, int64_t bytes)
 {
-    l1_poke(&lane->entries, l1_peek(&lane->entries) + entries);
-    l1_poke(&lane->bytes, l1_peek(&lane->bytes) + bytes);
+    base_poke(&lane->entries, base_peek(&lane->entries) + entries);
+    base_poke(&lane->bytes, base_peek(&lane->bytes) + bytes);
 }
 
 static inline bool l1_lane_has_room(struct l1_lane *lane, int64_t entries, int64_t bytes)
 {
-    return l1_peek(&lane->entries) + entries <= lane->entry_quota &&
-           l1_peek(&lane->bytes) + bytes <= lane->byte_quota;
+    return base_peek(&lane->entries) + entries <= lane->entry_quota &&
+           base_peek(&lane->bytes) + bytes <= lane->byte_quota;
 }
 
 /* Quota moves in slices, so that lanes seldom meet at the spare. A limit in entries is exact. */
 static inline int64_t l1_entry_slice(struct l1 *l1)
 {
-    return l1_peek(&l1->max_entries) == L1_NO_LIMIT ? INT32_MAX : 0;
+    return base_peek(&l1->max_entries) == L1_NO_LIMIT ? INT32_MAX : 0;
 }
 
 static inline int64_t l1_byte_slice(struct l1 *l1)
 {
-    return (int64_t)base_min((uint64_t)l1_peek(&l1->max_bytes) / 256, 64 << 10);
+    return (int64_t)base_min((uint64_t)base_peek(&l1->max_bytes) / 256, 64 << 10);
 }
 
 static inline void l1_give_back(_Atomic int64_t *spare, int64_t *quota, int64_t used, int64_t slice)
@@ -168,29 +174,37 @@ static inline void l1_give_back(_Atomic int64_t *spare, int64_t *quota, int64_t 
 static inline void l1_lane_refund(struct l1_lane *lane, bool keep_some)
 {
     struct l1 *l1 = lane->l1;
-    l1_give_back(&l1->spare_entries, &lane->entry_quota, l1_peek(&lane->entries),
+    l1_give_back(&l1->spare_entries, &lane->entry_quota, base_peek(&lane->entries),
                  l1_entry_slice(l1));
-    l1_give_back(&l1->spare_bytes, &lane->byte_quota, l1_peek(&lane->bytes),
+    l1_give_back(&l1->spare_bytes, &lane->byte_quota, base_peek(&lane->bytes),
                  keep_some ? l1_byte_slice(l1) : 0);
 }
 
 /* How far memory may run ahead of the count, in bodies being built and nodes not yet freed. */
 static inline int64_t l1_leeway(struct l1 *l1)
 {
-    return (int64_t)base_min(base_max((uint64_t)l1_peek(&l1->max_bytes) / 32, 256 << 10), 16 << 20);
+    return (int64_t)base_min(base_max((uint64_t)base_peek(&l1->max_bytes) / 32, 256 << 10),
+                             16 << 20);
+}
+
+/* Starts to fetch what a put of this key will need. */
+static inline void l1_expect(struct l1 *l1, uint64_t hash)
+{
+    if (l1->policy->expect)
+        l1->policy->expect(l1, hash);
 }
 
 static inline void l1_count_use(struct l1_node *node)
 {
-    uint8_t hits = l1_peek(&node->hits);
+    uint8_t hits = base_peek(&node->hits);
     if (hits < L1_MAX_HITS)
-        l1_poke(&node->hits, hits + 1);
+        base_poke(&node->hits, hits + 1);
 }
 
 static inline void l1_count_hit(struct l1 *l1, struct l1_node *node, struct l1_local *local)
 {
-    l1_poke(&local->hits, l1_peek(&local->hits) + 1);
-    if (L1_LIKELY(l1_peek(&node->hits) == L1_MAX_HITS))
+    base_poke(&local->hits, base_peek(&local->hits) + 1);
+    if (BASE_LIKELY(base_peek(&node->hits) == L1_MAX_HITS))
         return;
     if (l1->orders_hits)
         l1_reorder(l1, node);
@@ -202,7 +216,7 @@ static inline void l1_count_hit(struct l1 *l1, struct l1_node *node, struct l1_l
 static inline l1_ref l1_first_unused(struct l1_lane *lane, l1_ref (*choose)(struct l1_lane *lane))
 {
     l1_ref ref = choose(lane);
-    for (unsigned i = 0; i < L1_MAX_SPARED && l1_peek(&l1_node(ref)->hits); i++) {
+    for (unsigned i = 0; i < L1_MAX_SPARED && base_peek(&l1_node(ref)->hits); i++) {
         lane->l1->policy->touch(lane, ref);
         ref = choose(lane);
     }
@@ -212,15 +226,15 @@ static inline l1_ref l1_first_unused(struct l1_lane *lane, l1_ref (*choose)(stru
 /* A key's locks, taken inside a read. */
 struct l1_hold {
     struct l1_lane *lane; /* its node's, if it has one */
-    l1_lock *key_lock;    /* NULL if there is one lane, whose lock is enough */
+    base_lock *key_lock;  /* NULL if there is one lane, whose lock is enough */
     l1_ref ref;           /* zero if it is absent */
 };
 
 static inline void l1_release_key(struct l1_hold hold)
 {
     if (hold.key_lock)
-        l1_unlock(hold.key_lock);
-    l1_unlock(&hold.lane->lock);
+        base_unlock(hold.key_lock);
+    base_unlock(&hold.lane->lock);
 }
 
 /* `lane` is locked, and is the one held if the key is absent. */
@@ -229,15 +243,15 @@ static inline struct l1_hold l1_hold_key(struct l1_lane *lane, uint64_t hash, co
 {
     for (struct l1 *l1 = lane->l1;;) {
         struct l1_table *table = l1_index_table(&l1->index);
-        l1_lock *key_lock = l1->lane_count > 1 ? &l1_home(table, hash)->lock : NULL;
+        base_lock *key_lock = l1->lane_count > 1 ? &l1_home(table, hash)->lock : NULL;
         if (key_lock)
-            l1_take_lock(key_lock, L1_HELD);
+            base_take_lock(key_lock, BASE_HELD);
         l1_ref ref = l1_table_find(table, hash, key, key_size).ref;
         struct l1_hold hold = {lane, key_lock, ref};
         if (!ref || l1_node_lane(l1_node(ref)) == lane->number)
             return hold;
         l1_release_key(hold);
         lane = l1->lanes[l1_node_lane(l1_node(ref))];
-        l1_take_lock(&lane->lock, L1_HELD);
+        base_take_lock(&lane->lock, BASE_HELD);
     }
 }

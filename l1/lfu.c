@@ -100,7 +100,7 @@ static void insert(struct l1_lane *lane, l1_ref ref)
 
 static void touch(struct l1_lane *lane, l1_ref ref)
 {
-    l1_poke(&l1_node(ref)->hits, 0);
+    base_poke(&l1_node(ref)->hits, 0);
     uint64_t count = count_of(lane, group_of(ref)) + 1;
     l1_ref prev = *last_of(lane, group_of(ref)), next = l1_node(prev)->next;
     unsigned group = group_of(next);

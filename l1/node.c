@@ -6,7 +6,7 @@ static char *write_contents(void *start, const struct l1_item *item)
 {
     _Atomic uint64_t *words = start;
     for (size_t i = 0; i < item->extra_count; i++)
-        atomic_init(&words[i], l1_peek(&item->extra[i]));
+        atomic_init(&words[i], base_peek(&item->extra[i]));
     char *end = (char *)start + item->extra_count * sizeof *words;
     if (item->key_size)
         memcpy(end, item->key, item->key_size);
@@ -43,5 +43,5 @@ void l1_node_write(struct l1_node *node, const struct l1_item *item, struct l1_b
 
 void l1_node_set_expiry(struct l1_node *node, uint64_t expires_ms)
 {
-    l1_poke(&node->expiry, expires_ms << 16 | (uint16_t)l1_peek(&node->expiry));
+    base_poke(&node->expiry, expires_ms << 16 | (uint16_t)base_peek(&node->expiry));
 }

@@ -9,11 +9,11 @@
 #include <assert.h>
 #include <string.h>
 
+#include "base/lock.h"
 #include "base/util.h"
 #include "l1/arena.h"
 #include "l1/body.h"
 #include "l1/l1.h"
-#include "l1/lock.h"
 
 enum {
     L1_MAX_NODE_SIZE = 1024,
@@ -62,17 +62,17 @@ static inline struct l1_body *l1_node_body(const struct l1_node *node)
 
 static inline unsigned l1_node_lane(struct l1_node *node)
 {
-    return (uint16_t)l1_peek(&node->expiry) >> L1_SIZE_BITS;
+    return (uint16_t)base_peek(&node->expiry) >> L1_SIZE_BITS;
 }
 
 static inline uint16_t l1_node_mark(struct l1_node *node)
 {
-    return (uint16_t)l1_peek(&node->birth);
+    return (uint16_t)base_peek(&node->birth);
 }
 
 static inline void l1_node_set_mark(struct l1_node *node, unsigned mark)
 {
-    l1_poke(&node->birth, l1_peek(&node->birth) >> 16 << 16 | (uint16_t)mark);
+    base_poke(&node->birth, base_peek(&node->birth) >> 16 << 16 | (uint16_t)mark);
 }
 
 static inline tierce_key l1_node_key(const struct l1_node *node)
@@ -89,16 +89,16 @@ static inline void l1_node_read(struct l1_node *node, struct l1_item *item)
 {
     struct l1_body *body = l1_node_body(node);
     tierce_key key = l1_node_key(node);
-    uint64_t expiry = l1_peek(&node->expiry);
+    uint64_t expiry = base_peek(&node->expiry);
     *item = (struct l1_item){.key = key.data,
                              .key_size = key.size,
                              .data = (const char *)key.data + key.size,
                              .size = body ? body->size : expiry % (1 << L1_SIZE_BITS),
-                             .born_ms = l1_peek(&node->birth) >> 16,
+                             .born_ms = base_peek(&node->birth) >> 16,
                              .expires_ms = expiry >> 16,
                              .extra = body ? body->words : node->words,
                              .extra_count = body ? body->extra_count : node->shape >> 8U,
-                             .stamp = l1_peek(&node->stamp)};
+                             .stamp = base_peek(&node->stamp)};
 }
 
 static inline size_t l1_inline_size(size_t extra_count, size_t key_size, size_t size)
@@ -146,7 +146,7 @@ static inline struct l1_sizes l1_node_sizes(struct l1_node *node)
     struct l1_body *body = l1_node_body(node);
     if (body)
         return l1_boxed_sizes(body->extra_count, body->key_size, body->size);
-    size_t size = l1_peek(&node->expiry) % (1 << L1_SIZE_BITS);
+    size_t size = base_peek(&node->expiry) % (1 << L1_SIZE_BITS);
     return (struct l1_sizes){
         l1_slot_size(l1_inline_size(node->shape >> 8U, node->shape & UINT8_MAX, size))};
 }

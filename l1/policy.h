@@ -48,7 +48,7 @@ struct l1_policy {
 /* For a `touch` whose marks count uses. */
 static inline void l1_mark_use(struct l1_node *node)
 {
-    l1_poke(&node->hits, 0);
+    base_poke(&node->hits, 0);
     if (l1_node_mark(node) < L1_MAX_HEAT)
         l1_node_set_mark(node, l1_node_mark(node) + 1U);
 }

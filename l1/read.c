@@ -33,8 +33,7 @@ struct l1_entry *l1_find(struct l1 *l1, const void *key, size_t key_size, struct
     uint64_t hash = l1_hash(&l1->index.hasher, key, key_size);
     l1_ref ref = l1_table_find(l1_index_table(&l1->index), hash, key, key_size).ref;
     if (!ref) {
-        if (l1->policy->expect)
-            l1->policy->expect(l1, hash);
+        l1_expect(l1, hash);
         return NULL;
     }
     struct l1_node *node = l1_node(ref);
@@ -47,23 +46,23 @@ void l1_reorder(struct l1 *l1, struct l1_node *node)
 {
     struct l1_lane *lane = l1->lanes[0];
     /* Upkeep gets a moment to finish, so that it does not upset a lone thread's exact order. */
-    for (unsigned spins = 0; spins < PATIENT_SPINS && l1_peek(&lane->lock) == L1_HELD; spins++)
-        l1_spin();
-    if (l1_peek(&lane->lock) || l1_try_lock(&lane->lock, L1_HELD_BY_HIT)) {
+    for (unsigned spins = 0; spins < PATIENT_SPINS && base_peek(&lane->lock) == BASE_HELD; spins++)
+        base_spin();
+    if (base_peek(&lane->lock) || base_try_lock(&lane->lock, L1_HELD_BY_HIT)) {
         l1_count_use(node);
         return;
     }
     /* The node may have been removed, or cleared, since this read began. */
-    if (node->prev && l1_peek(&l1_self->state) >= l1->cleared_epoch)
+    if (node->prev && base_peek(&l1_self->state) >= l1->cleared_epoch)
         l1->policy->touch(lane, l1_node(node->prev)->next);
-    l1_unlock(&lane->lock);
+    base_unlock(&lane->lock);
 }
 
 void l1_touch(struct l1 *l1, struct l1_entry *entry, uint8_t stamp)
 {
     struct l1_node *node = node_of(entry);
-    if (l1_peek(&node->stamp) != stamp)
-        l1_poke(&node->stamp, stamp);
+    if (base_peek(&node->stamp) != stamp)
+        base_poke(&node->stamp, stamp);
     l1_count_hit(l1, node, &l1_self->locals[l1->number]);
 }
 
@@ -91,12 +90,12 @@ void l1_prefetch(struct l1 *l1, const tierce_key *keys, size_t count)
     l1_leave(self);
 }
 
-bool l1_hit(struct l1 *l1, const void *key, size_t key_size, uint64_t now_ms, uint8_t stamp,
-            tierce_value *value)
+enum l1_finding l1_hit(struct l1 *l1, const void *key, size_t key_size, uint64_t now_ms,
+                       uint8_t stamp, tierce_value *value)
 {
     struct l1_thread *self = key_size <= TIERCE_MAX_KEY_SIZE ? l1_enter() : NULL;
     if (!self)
-        return false;
+        return L1_PASSED_OVER;
     struct l1_item item;
     struct l1_entry *entry = l1_find(l1, key, key_size, &item);
     bool hit = entry && !item.extra_count && item.stamp == stamp && now_ms < item.expires_ms &&
@@ -109,7 +108,7 @@ bool l1_hit(struct l1 *l1, const void *key, size_t key_size, uint64_t now_ms, ui
         l1_touch(l1, entry, stamp);
     }
     l1_leave(self);
-    return hit;
+    return hit ? L1_HIT : entry ? L1_PASSED_OVER : L1_ABSENT;
 }
 
 void l1_set_expiry(struct l1_entry *entry, uint64_t expires_ms)

@@ -18,7 +18,7 @@ void l1_hasten(const struct l1_item *item, uint64_t expires_ms)
 {
     /* The word's low bits never change, so the lower word has the earlier deadline. */
     _Atomic uint64_t *expiry = &((const struct shown *)item)->node->expiry;
-    base_lower(expiry, expires_ms << 16 | (uint16_t)l1_peek(expiry));
+    base_lower(expiry, expires_ms << 16 | (uint16_t)base_peek(expiry));
 }
 
 static enum l1_cause show(struct scan *scan, l1_ref ref)
@@ -28,8 +28,9 @@ static enum l1_cause show(struct scan *scan, l1_ref ref)
     struct shown shown = {.node = node};
     l1_node_read(node, &shown.item);
     scan->shown++;
-    unsigned heat = policy->heat ? policy->heat(node)
-                                 : base_min(l1_node_mark(node) + l1_peek(&node->hits), L1_MAX_HEAT);
+    unsigned heat = policy->heat
+                        ? policy->heat(node)
+                        : base_min(l1_node_mark(node) + base_peek(&node->hits), L1_MAX_HEAT);
     return scan->visit(scan->arg, &shown.item, heat);
 }
 
@@ -37,7 +38,7 @@ static void evict(struct scan *scan, l1_ref ref, uint64_t hash, enum l1_cause ca
 {
     struct l1_lane *lane = scan->l1->lanes[l1_node_lane(l1_node(ref))];
     tierce_key key = l1_node_key(l1_node(ref));
-    l1_take_lock(&lane->lock, L1_HELD);
+    base_take_lock(&lane->lock, BASE_HELD);
     struct l1_hold hold = l1_hold_key(lane, hash, key.data, key.size);
     if (hold.ref != ref) /* replaced or moved meanwhile */
         cause = hold.ref ? show(scan, hold.ref) : L1_KEEP;
@@ -79,7 +80,7 @@ static uint64_t scan_bucket(struct scan *scan, uint64_t start)
             if (cause != L1_KEEP)
                 evict(scan, ref, hash, cause);
         }
-    } while (l1_peek(&bucket->overflow) && (bucket = l1_next_bucket(table, bucket)) != home);
+    } while (base_peek(&bucket->overflow) && (bucket = l1_next_bucket(table, bucket)) != home);
     return end;
 }
 
@@ -90,8 +91,8 @@ size_t l1_scan(struct l1 *l1, uint64_t *cursor, size_t budget,
     struct scan scan = {l1, visit, arg};
     size_t buckets = 0;
     for (unsigned i = 0; i < l1->lane_count; i++) { /* so as to see each put already admitted */
-        l1_take_lock(&l1->lanes[i]->lock, L1_HELD);
-        l1_unlock(&l1->lanes[i]->lock);
+        base_take_lock(&l1->lanes[i]->lock, BASE_HELD);
+        base_unlock(&l1->lanes[i]->lock);
     }
     do {
         struct l1_thread *self = l1_enter();

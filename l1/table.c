@@ -77,16 +77,16 @@ static inline struct l1_bucket *replace(struct l1_table *table, uint64_t hash, l
     do {
         for (unsigned matches = l1_match(bucket, l1_tag(hash)); matches; matches &= matches - 1) {
             unsigned index = (unsigned)__builtin_ctz(matches);
-            if (l1_peek(&bucket->refs[index]) != old)
+            if (base_peek(&bucket->refs[index]) != old)
                 continue;
             if (!ref) {
                 count_overflow(table, hash, bucket, -1);
-                l1_poke(&bucket->tags[index], 0);
+                base_poke(&bucket->tags[index], 0);
             }
             atomic_store_explicit(&bucket->refs[index], ref, memory_order_release);
             return bucket;
         }
-    } while (l1_peek(&bucket->overflow) && (bucket = l1_next_bucket(table, bucket)) != home);
+    } while (base_peek(&bucket->overflow) && (bucket = l1_next_bucket(table, bucket)) != home);
     return NULL;
 }
 
@@ -115,7 +115,8 @@ bool l1_index_replace(struct l1_index *index, uint64_t hash, l1_ref old, l1_ref 
 
 l1_ref l1_index_sample(struct l1_index *index, uint64_t random)
 {
-    return l1_peek(&l1_home(l1_index_table(index), random)->refs[(random >> 32) % L1_BUCKET_SLOTS]);
+    return base_peek(
+        &l1_home(l1_index_table(index), random)->refs[(random >> 32) % L1_BUCKET_SLOTS]);
 }
 
 static bool is_wrong_size(struct l1_index *index, uint64_t entries)
@@ -144,7 +145,7 @@ static void copy_bucket(struct l1_index *index, struct l1_table *table)
     if (index->copied + PREFETCH_BUCKETS < table->size) {
         struct l1_bucket *ahead = l1_bucket(table, index->copied + PREFETCH_BUCKETS);
         for (unsigned used = l1_match(ahead, 0) ^ L1_ALL_SLOTS; used; used &= used - 1) {
-            l1_node_prefetch(l1_node(l1_peek(&ahead->refs[__builtin_ctz(used)])), L1_KEY_LINES);
+            l1_node_prefetch(l1_node(base_peek(&ahead->refs[__builtin_ctz(used)])), L1_KEY_LINES);
         }
     }
     struct l1_bucket *bucket = l1_bucket(table, index->copied++);
@@ -152,7 +153,7 @@ static void copy_bucket(struct l1_index *index, struct l1_table *table)
     l1_ref refs[L1_BUCKET_SLOTS];
     size_t count = 0;
     for (unsigned used = l1_match(bucket, 0) ^ L1_ALL_SLOTS; used; used &= used - 1, count++) {
-        refs[count] = l1_peek(&bucket->refs[__builtin_ctz(used)]);
+        refs[count] = base_peek(&bucket->refs[__builtin_ctz(used)]);
         hashes[count] = l1_node_hash(index, l1_node(refs[count]));
     }
     for (size_t i = 0; i < count; i++)

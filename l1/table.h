@@ -35,7 +35,7 @@ enum {
 struct l1_bucket {
     _Alignas(BASE_CACHE_LINE) _Atomic uint8_t tags[L1_BUCKET_SLOTS]; /* zero in a free slot */
     _Atomic uint16_t overflow; /* how many keys passed over this bucket while it was full */
-    l1_lock lock;
+    base_lock lock;
     _Atomic l1_ref refs[L1_BUCKET_SLOTS];
 };
 
@@ -102,7 +102,7 @@ static inline unsigned l1_match(struct l1_bucket *bucket, uint8_t tag)
 #else
     unsigned matches = 0;
     for (unsigned i = 0; i < L1_BUCKET_SLOTS; i++)
-        matches |= (unsigned)(l1_peek(&bucket->tags[i]) == tag) << i;
+        matches |= (unsigned)(base_peek(&bucket->tags[i]) == tag) << i;
     return matches;
 #endif
 }
@@ -122,7 +122,7 @@ static inline struct l1_slot l1_table_find(struct l1_table *table, uint64_t hash
             if (found.size == key_size && (!key_size || memcmp(found.data, key, key_size) == 0))
                 return (struct l1_slot){bucket, index, ref};
         }
-    } while (l1_peek(&bucket->overflow) && (bucket = l1_next_bucket(table, bucket)) != home);
+    } while (base_peek(&bucket->overflow) && (bucket = l1_next_bucket(table, bucket)) != home);
     return (struct l1_slot){0};
 }
 

@@ -17,7 +17,7 @@ enum {
 static unsigned lanes_wanted(struct l1 *l1, uint64_t entries)
 {
     static _Atomic uint64_t most;
-    if (!l1->policy->many_lanes || !l1_peek(&l1->crowded))
+    if (!l1->policy->many_lanes || !base_peek(&l1->crowded))
         return 1;
     if (!most) /* twice the processors, so that a thread finds a free one */
         most = base_min(L1_MAX_LANES, 2 * (uint64_t)sysconf(_SC_NPROCESSORS_ONLN));
@@ -55,26 +55,26 @@ static bool review(struct l1_lane *lane)
 static void await_readers(struct l1_lane *lane, uint64_t epoch, uint64_t bytes_to_free)
 {
     for (unsigned round = 0; !l1_epoch_passed(epoch); round++)
-        l1_pause(round);
-    l1_take_lock(&lane->lock, L1_HELD);
+        base_pause(round);
+    base_take_lock(&lane->lock, BASE_HELD);
     l1_lane_ripen(lane);
     l1_lane_free(lane, bytes_to_free, KEPT_BYTES);
-    l1_unlock(&lane->lock);
+    base_unlock(&lane->lock);
 }
 
 /* Before a turn in a full cache, moves quota to the lane if it has less than its share. */
 static void balance(struct l1_lane *lane)
 {
     struct l1_lane *fullest = l1_fullest_lane(lane->l1);
-    if (l1_peek(&lane->entries) < l1_peek(&fullest->entries) / 4 * 3)
-        l1_lane_shed(fullest, base_min(SHED_BATCH, (uint64_t)l1_peek(&fullest->entries) / 64),
+    if (base_peek(&lane->entries) < base_peek(&fullest->entries) / 4 * 3)
+        l1_lane_shed(fullest, base_min(SHED_BATCH, (uint64_t)base_peek(&fullest->entries) / 64),
                      L1_SIZE);
 }
 
 void l1_end_turn(struct l1_lane *lane, struct l1_local *local)
 {
     struct l1 *l1 = lane->l1;
-    l1_take_lock(&lane->lock, L1_HELD);
+    base_take_lock(&lane->lock, BASE_HELD);
     uint64_t turn_bytes = lane->turn_bytes, bytes_to_free = 2 * turn_bytes + STEP_BYTES;
     bool full = lane->evicted_in_turn, had_bodies = lane->freed_body_in_turn;
     /* A small table has little room to spare, so it is looked at more often. */
@@ -90,7 +90,7 @@ void l1_end_turn(struct l1_lane *lane, struct l1_local *local)
         lane->fresh.bytes + lane->waiting.bytes > (uint64_t)l1_leeway(l1) / l1->lane_count;
     uint64_t epoch = behind ? l1_lane_seal(lane) : 0;
     bool refit = review(lane);
-    l1_unlock(&lane->lock);
+    base_unlock(&lane->lock);
 
     if (refit)
         l1_refit(l1);
@@ -110,13 +110,13 @@ bool l1_maintain(struct l1 *l1)
     bool more = false, refit = false;
     for (unsigned i = 0; i < l1->lane_count; i++) {
         struct l1_lane *lane = l1->lanes[i];
-        l1_take_lock(&lane->lock, L1_HELD);
+        base_take_lock(&lane->lock, BASE_HELD);
         l1_lane_ripen(lane);
         l1_lane_ripen(lane); /* both stages, or steady puts would always leave more */
         l1_lane_free(lane, STEP_BYTES, 0);
         more |= lane->ripe.first || l1_lane_compact(lane) || lane->waiting.bytes > STEP_BYTES;
         refit |= review(lane);
-        l1_unlock(&lane->lock);
+        base_unlock(&lane->lock);
     }
     more |= refit && l1_refit(l1);
     if (more)
@@ -147,11 +147,11 @@ static int64_t as_limit(uint64_t limit)
 
 void l1_set_limits(struct l1 *l1, uint64_t max_entries, uint64_t max_bytes, enum l1_cause cause)
 {
-    l1_take_lock(&l1->debtor, L1_HELD);
+    base_take_lock(&l1->debtor, BASE_HELD);
     int64_t entries = as_limit(max_entries), bytes = as_limit(max_bytes);
     l1_borrow(l1, atomic_exchange(&l1->max_entries, entries) - entries,
               atomic_exchange(&l1->max_bytes, bytes) - bytes, cause);
     for (unsigned i = 0; i < l1->lane_count; i++) /* Their slices were cut for the old limits. */
         l1_lane_shed(l1->lanes[i], 0, cause);
-    l1_unlock(&l1->debtor);
+    base_unlock(&l1->debtor);
 }

@@ -38,12 +38,12 @@ static struct l1_lane *lock_lane(struct l1 *l1, struct l1_local *local, uint8_t 
         if (local->lane >= count)
             local->lane = 0;
         struct l1_lane *lane = l1->lanes[local->lane];
-        uint8_t holder = round ? l1_peek(&lane->lock) : 0;
-        if (!holder && !(holder = l1_try_lock(&lane->lock, kind)))
+        uint8_t holder = round ? base_peek(&lane->lock) : 0;
+        if (!holder && !(holder = base_try_lock(&lane->lock, kind)))
             return lane;
-        if (holder == L1_HELD_BY_PUT && kind == L1_HELD_BY_PUT && !l1_peek(&l1->crowded))
-            l1_poke(&l1->crowded, true);
-        l1_pause(round);
+        if (holder == L1_HELD_BY_PUT && kind == L1_HELD_BY_PUT && !base_peek(&l1->crowded))
+            base_poke(&l1->crowded, true);
+        base_pause(round);
     }
 }
 
@@ -85,7 +85,7 @@ static enum outcome store(struct l1_hold hold, struct put *put)
     struct l1 *l1 = lane->l1;
     if (put->admit && !put->admit(put->arg))
         return REFUSED;
-    if (put->too_large || put->charge > l1_peek(&l1->max_bytes))
+    if (put->too_large || put->charge > base_peek(&l1->max_bytes))
         return TOO_LARGE;
     if (!put->body && l1_needs_body(put->item))
         return NO_MEMORY;
@@ -129,7 +129,7 @@ static enum outcome try_put(struct l1 *l1, struct put *put, struct l1_local *loc
         hold.lane->entry_quota++;
         hold.lane->byte_quota += put->charge;
         put->borrowed = false;
-        l1_unlock(&l1->debtor);
+        base_unlock(&l1->debtor);
     }
     enum outcome outcome = store(hold, put);
     if (hold.ref && (outcome == TOO_LARGE || outcome == NO_MEMORY))
@@ -143,12 +143,12 @@ static enum outcome try_put(struct l1 *l1, struct put *put, struct l1_local *loc
 /* For an entry that its lane cannot hold even when empty: takes quota from the others. */
 static void borrow(struct l1 *l1, struct put *put)
 {
-    l1_take_lock(&l1->debtor, L1_HELD);
+    base_take_lock(&l1->debtor, BASE_HELD);
     put->borrowed = put->charge <= l1->max_bytes;
     if (put->borrowed)
         l1_borrow(l1, 1, put->charge, L1_SIZE);
     else
-        l1_unlock(&l1->debtor);
+        base_unlock(&l1->debtor);
 }
 
 /* Waits until few enough large bodies are on their way, so that a crowd of threads cannot take
@@ -162,7 +162,7 @@ static int64_t wait_to_build(struct l1 *l1, size_t size)
         if ((!seen || wanted <= l1_leeway(l1)) &&
             atomic_compare_exchange_strong(&l1->building_bytes, &seen, wanted))
             return (int64_t)size;
-        l1_pause(round);
+        base_pause(round);
     }
 }
 
@@ -205,9 +205,8 @@ tierce_status l1_put(struct l1 *l1, const struct l1_item *item, bool (*admit)(vo
                       .hash = l1_hash(&l1->index.hasher, item->key, item->key_size),
                       .slot_size = sizes.slot,
                       .charge = l1_charge(l1, sizes)};
-    if (l1->policy->expect)
-        l1->policy->expect(l1, put.hash);
-    put.too_large = put.charge > l1_peek(&l1->max_bytes);
+    l1_expect(l1, put.hash);
+    put.too_large = put.charge > base_peek(&l1->max_bytes);
     int64_t building = 0;
     if (sizes.body && !put.too_large) {
         building = wait_to_build(l1, sizes.body);
@@ -227,7 +226,7 @@ tierce_status l1_put(struct l1 *l1, const struct l1_item *item, bool (*admit)(vo
     case TOO_LARGE:
         return base_fail(TIERCE_TOO_LARGE,
                          "an entry of %lld bytes does not fit the cache's %lld; raise its max_size",
-                         (long long)put.charge, (long long)l1_peek(&l1->max_bytes));
+                         (long long)put.charge, (long long)base_peek(&l1->max_bytes));
     default:
         return base_no_memory();
     }
@@ -240,7 +239,7 @@ bool l1_remove(struct l1 *l1, const void *key, size_t key_size, enum l1_cause ca
         return false;
     uint64_t hash = l1_hash(&l1->index.hasher, key, key_size);
     struct l1_hold hold =
-        l1_hold_key(lock_lane(l1, &self->locals[l1->number], L1_HELD), hash, key, key_size);
+        l1_hold_key(lock_lane(l1, &self->locals[l1->number], BASE_HELD), hash, key, key_size);
     if (hold.ref) {
         l1_lane_remove(hold.lane, hold.ref, hash, cause);
         l1_lane_refund(hold.lane, true);
@@ -255,9 +254,9 @@ void l1_expire(struct l1 *l1, const void *key, size_t key_size, uint64_t expires
     struct l1_thread *self = enter_or_clear(l1, L1_EXPIRED);
     if (!self)
         return;
-    struct l1_hold hold = l1_hold_key(lock_lane(l1, &self->locals[l1->number], L1_HELD),
+    struct l1_hold hold = l1_hold_key(lock_lane(l1, &self->locals[l1->number], BASE_HELD),
                                       l1_hash(&l1->index.hasher, key, key_size), key, key_size);
-    if (hold.ref && expires_ms < l1_peek(&l1_node(hold.ref)->expiry) >> 16)
+    if (hold.ref && expires_ms < base_peek(&l1_node(hold.ref)->expiry) >> 16)
         l1_node_set_expiry(l1_node(hold.ref), expires_ms);
     l1_release_key(hold);
     l1_leave(self);

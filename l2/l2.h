@@ -81,6 +81,9 @@ uint64_t l2_rank(struct l2 *l2, uint64_t id, const struct l2_terms *terms);
 /* Recency's clock, which moves with the bytes written: one l2_touch an era is enough. */
 uint64_t l2_era(const struct l2 *l2);
 
+/* Whether eviction is near enough for uses to be worth noting. */
+bool l2_is_filling(const struct l2 *l2);
+
 /* ---- Writing ---- */
 
 /* The host's write gate, waited for briefly. *inherited says that its last holder died inside. The

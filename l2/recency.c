@@ -84,6 +84,11 @@ uint64_t l2_era(const struct l2 *l2)
     return atomic_load_explicit(&l2->shared->era, memory_order_relaxed);
 }
 
+bool l2_is_filling(const struct l2 *l2)
+{
+    return atomic_load_explicit(&l2->shared->bytes, memory_order_relaxed) > l2->max_weight / 3 * 2;
+}
+
 void l2_touch(struct l2 *l2, uint64_t id)
 {
     uint64_t era = l2_era(l2);

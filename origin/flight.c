@@ -35,18 +35,16 @@ static struct origin_flight **chain_of(struct origin_flights *flights, uint64_t 
 void origin_flights_init(struct origin_flights *flights)
 {
     memset(flights, 0, sizeof *flights);
-    for (int i = 0; i < ORIGIN_STRIPES; i++)
-        pthread_mutex_init(&flights->stripes[i].lock, NULL);
 }
 
 void origin_lock(struct origin_flights *flights, uint64_t id)
 {
-    pthread_mutex_lock(&stripe_of(flights, id)->lock);
+    base_take_lock(&stripe_of(flights, id)->lock, BASE_HELD);
 }
 
 void origin_unlock(struct origin_flights *flights, uint64_t id)
 {
-    pthread_mutex_unlock(&stripe_of(flights, id)->lock);
+    base_unlock(&stripe_of(flights, id)->lock);
 }
 
 struct origin_flight *origin_find(struct origin_flights *flights, const struct origin_flight *like)

@@ -3,15 +3,14 @@
  * put against the taking of a ticket. */
 #pragma once
 
-#include <pthread.h>
-
+#include "base/lock.h"
 #include "base/ticket.h"
 #include "base/util.h"
 #include "tierce.h"
 
 enum {
-    ORIGIN_STRIPES = 64,
-    ORIGIN_CHAINS = 11
+    ORIGIN_STRIPES = 128,
+    ORIGIN_CHAINS = 7
 };
 
 struct origin_flight {
@@ -26,7 +25,7 @@ struct origin_flight {
 
 struct origin_flights {
     struct origin_stripe {
-        _Alignas(BASE_CACHE_LINE) pthread_mutex_t lock;
+        _Alignas(BASE_CACHE_LINE) base_lock lock;
         struct origin_flight *chains[ORIGIN_CHAINS];
     } stripes[ORIGIN_STRIPES];
 };

@@ -21,8 +21,8 @@ const bool rig_sanitized = false;
 
 bool rig_wide = true;
 
-L1_WIDE static bool hit_wide(struct l1 *l1, const void *key, size_t key_size, uint64_t now_ms,
-                             uint8_t stamp, tierce_value *value)
+L1_WIDE static enum l1_finding hit_wide(struct l1 *l1, const void *key, size_t key_size,
+                                        uint64_t now_ms, uint8_t stamp, tierce_value *value)
 {
     return l1_hit_wide(l1, key, key_size, now_ms, stamp, value);
 }
@@ -30,7 +30,8 @@ L1_WIDE static bool hit_wide(struct l1 *l1, const void *key, size_t key_size, ui
 bool rig_hit(struct l1 *l1, const void *key, size_t key_size, uint64_t now_ms, uint8_t stamp,
              tierce_value *value)
 {
-    return (rig_wide && l1_is_wide() ? hit_wide : l1_hit)(l1, key, key_size, now_ms, stamp, value);
+    return (rig_wide && l1_is_wide() ? hit_wide : l1_hit)(l1, key, key_size, now_ms, stamp,
+                                                          value) == L1_HIT;
 }
 
 struct l1 *rig_new(int policy, uint64_t max_entries, uint64_t max_bytes)

@@ -8,15 +8,14 @@
 #include <time.h>
 
 /* Zero when free; else the holder's kind. */
-typedef _Atomic uint8_t l1_lock;
+typedef _Atomic uint8_t base_lock;
 
+/* The usual kind. A lock's owner may define more. */
 enum {
-    L1_HELD = 1,
-    L1_HELD_BY_PUT,
-    L1_HELD_BY_HIT
+    BASE_HELD = 1
 };
 
-static inline void l1_spin(void)
+static inline void base_spin(void)
 {
 #ifdef __x86_64__
     __builtin_ia32_pause();
@@ -24,43 +23,43 @@ static inline void l1_spin(void)
 }
 
 /* One round of a wait: spins at first, then lets the thread that is awaited run. */
-static inline void l1_pause(unsigned round)
+static inline void base_pause(unsigned round)
 {
     if (round >= 256)
         nanosleep(&(struct timespec){.tv_nsec = 20000}, NULL);
     else if (round >= 192)
         sched_yield();
     else
-        l1_spin();
+        base_spin();
 }
 
 /* Returns zero if it took the lock, or else the holder's kind. */
-static inline uint8_t l1_try_lock(l1_lock *lock, uint8_t kind)
+static inline uint8_t base_try_lock(base_lock *lock, uint8_t kind)
 {
     uint8_t holder = 0;
     atomic_compare_exchange_strong(lock, &holder, kind);
     return holder;
 }
 
-static inline void l1_await_unlock(l1_lock *lock)
+static inline void base_await_unlock(base_lock *lock)
 {
     for (unsigned round = 0; atomic_load(lock); round++)
-        l1_pause(round);
+        base_pause(round);
 }
 
-static inline void l1_take_lock(l1_lock *lock, uint8_t kind)
+static inline void base_take_lock(base_lock *lock, uint8_t kind)
 {
-    while (l1_try_lock(lock, kind))
-        l1_await_unlock(lock);
+    while (base_try_lock(lock, kind))
+        base_await_unlock(lock);
 }
 
-static inline void l1_unlock(l1_lock *lock)
+static inline void base_unlock(base_lock *lock)
 {
     atomic_store_explicit(lock, 0, memory_order_release);
 }
 
 /* Also takes the line from other processors' caches, which compilers do only for a known model. */
-static inline void l1_prefetch_to_write(const void *address)
+static inline void base_prefetch_to_write(const void *address)
 {
 #ifdef __x86_64__
     __asm__("prefetchw (%0)" : : "r"(address));
@@ -69,9 +68,9 @@ static inline void l1_prefetch_to_write(const void *address)
 #endif
 }
 
-#define L1_LIKELY(condition) __builtin_expect(!!(condition), true)
-#define L1_UNLIKELY(condition) __builtin_expect(!!(condition), false)
+#define BASE_LIKELY(condition) __builtin_expect(!!(condition), true)
+#define BASE_UNLIKELY(condition) __builtin_expect(!!(condition), false)
 
 /* For a word whose order does not matter: it has one writer at a time, or is only a hint. */
-#define l1_peek(word) atomic_load_explicit(word, memory_order_relaxed)
-#define l1_poke(word, value) atomic_store_explicit(word, value, memory_order_relaxed)
+#define base_peek(word) atomic_load_explicit(word, memory_order_relaxed)
+#define base_poke(word, value) atomic_store_explicit(word, value, memory_order_relaxed)
