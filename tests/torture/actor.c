@@ -5,7 +5,7 @@
 
 enum {
     LONGEST_REST_US = 6000,
-    CALM_REST_US = 50000
+    CALM_REST_US = 100000
 };
 
 static const struct {
@@ -46,7 +46,7 @@ void actor_run(const struct handles *handles, bool talks)
     while (!own_place->ending) {
         if (world->calm) {
             synced = synced || actor_sync(&actor);
-            if (actor_finds_caches_warm(&actor) && synced)
+            if (!own_post->recovered && actor_finds_caches_warm(&actor) && synced)
                 own_post->recovered = true;
             usleep(CALM_REST_US);
             continue;
@@ -54,8 +54,8 @@ void actor_run(const struct handles *handles, bool talks)
         act(&actor);
         if (talks)
             talk(&actor);
-        else
-            actor_add_ballast(&actor);
+        actor_add_ballast(&actor);
+        actor_raise_storm(&actor);
         usleep(draw(LONGEST_REST_US));
     }
     hiccup_stop();

@@ -57,7 +57,10 @@ void actor_expire(struct actor *actor);
 void actor_apply(struct actor *actor);
 void actor_publish(struct actor *actor);
 bool actor_sync(struct actor *actor);
+
+/* These do what the director has asked of the host, if anything. */
 void actor_add_ballast(struct actor *actor);
+void actor_raise_storm(struct actor *actor);
 
 /* ---- counters.c ---- */
 

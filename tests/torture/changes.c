@@ -160,3 +160,16 @@ void actor_add_ballast(struct actor *actor)
         check_put(tierce_put(actor->handles->ballast, &key, sizeof key, ballast, size, NULL));
     }
 }
+
+/* Invalidates keys and tags that nobody reads, until the journal has forgotten what came before. */
+void actor_raise_storm(struct actor *actor)
+{
+    int count = atomic_exchange(&world->hosts[own_host].storm_owed, 0);
+    tierce_cache *cache = actor->handles->caches[draw(CACHES)];
+    for (bool tags = one_in(2); count > 0; count--) {
+        char name[16];
+        int size = snprintf(name, sizeof name, "x%u", draw(UINT32_MAX));
+        must(tags ? tierce_invalidate_tag(cache, name)
+                  : tierce_invalidate(cache, name, (size_t)size));
+    }
+}

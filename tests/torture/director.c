@@ -15,7 +15,9 @@
 enum {
     TICK_US = 4000,
     AIMING_MS = 100,
+    STORM_CHANGES = 16000,
     LEAVING_PATIENCE_MS = 60000,
+    FORK_PATIENCE_MS = 8000,
     LONG_STOP_MS = 12000 /* after which the others replace the files that it holds */
 };
 
@@ -23,7 +25,8 @@ enum {
 struct worker {
     struct place *place;
     unsigned host;
-    uint32_t mend_ms, asked_to_leave_ms;
+    uint32_t mend_ms;
+    uint32_t since_ms; /* when it was last started or told to end */
     bool killed;
 };
 
@@ -31,7 +34,8 @@ static struct host {
     const char *directory;
     struct worker workers[PROCESSES];
     uint32_t link_mend_ms;
-    bool restarting; /* none starts until all have gone */
+    uint32_t spared_until_ms; /* a long stop is running its course */
+    bool restarting;          /* none starts until all have gone */
 } hosts[HOSTS];
 
 static struct test_broker broker;
@@ -51,12 +55,26 @@ static pid_t spawn(void)
     return pid;
 }
 
+static bool is_forked(const struct worker *worker)
+{
+    return worker == &hosts[worker->host].workers[PROCESSES - 1];
+}
+
+static bool has_recovered(const struct place *place)
+{
+    for (unsigned i = 0; i < THREADS; i++)
+        if (!place->posts[i].recovered)
+            return false;
+    return true;
+}
+
 static void start(struct worker *worker)
 {
     struct place *place = worker->place;
     place->synced_ms = 0;
     place->relay = place->ending = worker->killed = false;
-    if (worker == &hosts[worker->host].workers[PROCESSES - 1]) {
+    worker->since_ms = world_ms();
+    if (is_forked(worker)) {
         place->pid = FORK_WANTED;
         return;
     }
@@ -74,8 +92,7 @@ static void reap(struct worker *worker)
     pid_t pid = worker->place->pid;
     int status;
     if (pid <= 0 || waitpid(pid, &status, WNOHANG) != pid) {
-        if (pid > 0 && worker->place->ending &&
-            world_ms() > worker->asked_to_leave_ms + LEAVING_PATIENCE_MS)
+        if (pid > 0 && worker->place->ending && world_ms() > worker->since_ms + LEAVING_PATIENCE_MS)
             world_fail("process %d of host %u hangs instead of closing", pid, worker->host);
         return;
     }
@@ -84,6 +101,18 @@ static void reap(struct worker *worker)
                    status);
     judge_bury(worker->place);
     worker->place->pid = 0;
+}
+
+/* Those that lost the race to be a forked worker, and the children of killed ones. */
+static void reap_stray(void)
+{
+    siginfo_t child = {0};
+    waitid(P_ALL, 0, &child, WEXITED | WNOHANG | WNOWAIT);
+    bool stray = child.si_pid && child.si_pid != broker.pid && child.si_pid != outsider;
+    for (unsigned i = 0; i < HOSTS * PROCESSES; i++)
+        stray &= child.si_pid != world->hosts[i / PROCESSES].places[i % PROCESSES].pid;
+    if (stray)
+        waitpid(child.si_pid, NULL, 0);
 }
 
 /* With SIGKILL, or with SIGCONT to let it close its handle. */
@@ -95,7 +124,7 @@ static void end(struct worker *worker, int signal, uint32_t for_ms)
     if (place->pid > 0)
         kill(place->pid, signal);
     worker->killed |= signal == SIGKILL;
-    worker->asked_to_leave_ms = world_ms();
+    worker->since_ms = world_ms();
     worker->mend_ms = world_ms() + for_ms;
 }
 
@@ -125,10 +154,20 @@ static bool is_empty(const struct host *host)
     return true;
 }
 
+/* A sanitizer's allocator, unlike libc's, can be left locked in the child of a fork. */
+static void replace_if_stuck(struct worker *worker)
+{
+    const struct place *place = worker->place;
+    if (SANITIZED && is_forked(worker) && world_ms() > worker->since_ms + FORK_PATIENCE_MS &&
+        (place->ending || (world->calm && !has_recovered(place))))
+        end(worker, SIGKILL, 0);
+}
+
 static void mend_host(struct host *host)
 {
     for (struct worker *worker = host->workers; worker < host->workers + PROCESSES; worker++) {
         reap(worker);
+        replace_if_stuck(worker);
         if (!is_due(worker->mend_ms) || host->restarting || finishing ||
             (worker->place->ending && worker->place->pid))
             continue;
@@ -166,6 +205,7 @@ void director_tick(void)
     for (struct host *host = hosts; host < hosts + HOSTS; host++)
         mend_host(host);
     mend_broker();
+    reap_stray();
     network_tick();
 }
 
@@ -186,8 +226,12 @@ static bool harm_process(struct host *host, bool relay, int signal, uint32_t for
          world_ms() < until_ms && !judge_is_changing(victim->place);)
         usleep(500);
     world_note("the next fault is aimed at process %d", victim->place->pid);
+    if (signal == SIGSTOP && judge_is_changing(victim->place) && one_in(16)) {
+        for_ms = LONG_STOP_MS;
+        host->spared_until_ms = world_ms() + for_ms;
+    }
     if (signal == SIGSTOP)
-        stop(victim, one_in(100) ? LONG_STOP_MS : for_ms);
+        stop(victim, for_ms);
     else
         end(victim, signal, for_ms / 4);
     return true;
@@ -205,7 +249,7 @@ static bool harm_relay(struct host *host, int signal, uint32_t for_ms)
 
 static bool harm_host(struct host *host, int signal, uint32_t for_ms)
 {
-    if (host->restarting || is_empty(host))
+    if (host->restarting || is_empty(host) || !is_due(host->spared_until_ms + 1))
         return false;
     host->restarting = signal != SIGSTOP;
     for (struct worker *worker = host->workers; worker < host->workers + PROCESSES; worker++)
@@ -258,6 +302,13 @@ static bool fill_l2(struct host *host, int bytes, uint32_t for_ms)
     return true;
 }
 
+static bool raise_storm(struct host *host, int changes, uint32_t for_ms)
+{
+    (void)for_ms;
+    world->hosts[host - hosts].storm_owed = changes;
+    return true;
+}
+
 static struct fault {
     const char *name;
     unsigned weight;
@@ -265,14 +316,23 @@ static struct fault {
     int how;
     uint64_t count;
 } faults[] = {
-    {"worker killed", 14, harm_worker, SIGKILL},   {"worker stopped", 12, harm_worker, SIGSTOP},
-    {"worker closed", 5, harm_worker, SIGCONT},    {"relay killed", 12, harm_relay, SIGKILL},
-    {"relay stopped", 12, harm_relay, SIGSTOP},    {"relay closed", 4, harm_relay, SIGCONT},
-    {"host killed", 3, harm_host, SIGKILL},        {"host stopped", 3, harm_host, SIGSTOP},
-    {"host closed", 3, harm_host, SIGCONT},        {"host cut off", 8, harm_link, LINK_CUT},
-    {"traffic dropped", 8, harm_link, LINK_LOSSY}, {"broker killed", 3, harm_broker, SIGKILL},
-    {"broker stopped", 3, harm_broker, SIGSTOP},   {"broker shut down", 1, harm_broker, SIGTERM},
-    {"broker's log lost", 2, lose_log, SIGKILL},   {"L2 filled", 3, fill_l2, L2_BYTES},
+    {"worker killed", 14, harm_worker, SIGKILL},
+    {"worker stopped", 12, harm_worker, SIGSTOP},
+    {"worker closed", 5, harm_worker, SIGCONT},
+    {"relay killed", 12, harm_relay, SIGKILL},
+    {"relay stopped", 12, harm_relay, SIGSTOP},
+    {"relay closed", 4, harm_relay, SIGCONT},
+    {"host killed", 3, harm_host, SIGKILL},
+    {"host stopped", 3, harm_host, SIGSTOP},
+    {"host closed", 3, harm_host, SIGCONT},
+    {"host cut off", 8, harm_link, LINK_CUT},
+    {"traffic dropped", 8, harm_link, LINK_LOSSY},
+    {"broker killed", 3, harm_broker, SIGKILL},
+    {"broker stopped", 3, harm_broker, SIGSTOP},
+    {"broker shut down", 1, harm_broker, SIGTERM},
+    {"broker's log lost", 2, lose_log, SIGKILL},
+    {"L2 filled", 3, fill_l2, L2_BYTES},
+    {"journal overrun", 3, raise_storm, STORM_CHANGES},
 };
 
 void director_strike(void)
@@ -325,10 +385,9 @@ void director_start(bool namespaces)
 
 bool director_sees_recovery(void)
 {
-    for (unsigned host = 0; host < HOSTS; host++)
-        for (unsigned i = 0; i < PROCESSES * THREADS; i++)
-            if (!world->hosts[host].places[i / THREADS].posts[i % THREADS].recovered)
-                return false;
+    for (unsigned i = 0; i < HOSTS * PROCESSES; i++)
+        if (!has_recovered(&world->hosts[i / PROCESSES].places[i % PROCESSES]))
+            return false;
     return true;
 }
 

@@ -4,6 +4,7 @@
 #include <sched.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "tests/torture/world.h"
@@ -33,7 +34,11 @@ static const char *const nft[] = {"nft", "-f", "-", NULL};
 
 bool network_can_make_namespaces(void)
 {
-    return geteuid() == 0 && access("/proc/self/ns/net", F_OK) == 0;
+    pid_t pid = fork();
+    if (pid == 0)
+        _exit(unshare(CLONE_NEWNET) != 0);
+    int status;
+    return pid > 0 && waitpid(pid, &status, 0) == pid && status == 0;
 }
 
 static void enter(int namespace_fd)

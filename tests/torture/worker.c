@@ -51,10 +51,11 @@ static void write_config(struct base_buffer *json, const char *directory, const 
     base_buffer_printf(json, "]}");
 }
 
+/* Audits and warming complain of what this origin does on purpose. */
 static void note_log(void *arg, tierce_log_level level, const char *message)
 {
     (void)arg;
-    if (level >= TIERCE_LOG_WARNING && !strstr(message, "audit"))
+    if (level >= TIERCE_LOG_WARNING && !strstr(message, "audit") && !strstr(message, "warming"))
         world_note("host %u, process %d logs: %s", own_host, getpid(), message);
 }
 

@@ -140,7 +140,7 @@ struct world {
     struct {
         _Alignas(BASE_CACHE_LINE) _Atomic uint32_t synced_ms;
         _Atomic unsigned spotlight; /* a cache * KEYS + key that some thread is slow with */
-        _Atomic int ballast_owed;
+        _Atomic int ballast_owed, storm_owed;
         struct counter counters[COUNTERS];
         struct place places[PROCESSES];
     } hosts[HOSTS];
