@@ -1,8 +1,7 @@
 #include "core/epitaph.h"
 
-#include <string.h>
-
 #include "core/entry.h"
+#include "core/inspect.h"
 #include "host/epitaphs.h"
 #include "host/journal.h"
 
@@ -40,10 +39,8 @@ void core_bury_record(const struct core_view *view, uint64_t id, const struct l2
         bury_expired(view, id, record->terms.expires_ms);
         return;
     }
-    for (size_t at = 0, size; at < record->tags_size; at += size + 1) {
-        size = strlen(record->tags + at);
-        uint64_t tag = host_id(view->host, view->number, record->tags + at, size);
-        if (bury_tagged(view, id, tag, record->terms.position))
+    uint64_t tags[TIERCE_MAX_TAGS];
+    for (size_t i = 0, count = core_tag_ids(view, record, tags); i < count; i++)
+        if (bury_tagged(view, id, tags[i], record->terms.position))
             return;
-    }
 }

@@ -12,6 +12,17 @@ uint64_t core_digest(const void *data, size_t size)
     return base_hash(size ? data : "", size, 0);
 }
 
+size_t core_tag_ids(const struct core_view *view, const struct l2_record *record,
+                    uint64_t ids[TIERCE_MAX_TAGS])
+{
+    size_t count = 0;
+    for (size_t at = 0, size; at < record->tags_size && count < TIERCE_MAX_TAGS; at += size + 1) {
+        size = strlen(record->tags + at);
+        ids[count++] = host_id(view->host, view->number, record->tags + at, size);
+    }
+    return count;
+}
+
 static bool is_in_time(const struct core_view *view, const struct l2_terms *terms)
 {
     return view->now_ms < base_min(terms->expires_ms, core_lease_end_ms(view, terms->born_ms));
@@ -60,25 +71,15 @@ static void take_record(const struct core_view *view, const struct l2_record *re
     copy->terms = record->terms;
     copy->digest = record->data ? core_digest(record->data, record->size) : core_digest("", 0);
     copy->tags = record->tags;
-    copy->tag_count = 0;
-    for (size_t at = 0, size; at < record->tags_size && copy->tag_count < TIERCE_MAX_TAGS;
-         at += size + 1) {
-        size = strlen(record->tags + at);
-        copy->tag_ids[copy->tag_count++] =
-            host_id(view->host, view->number, record->tags + at, size);
-    }
+    copy->tag_count = core_tag_ids(view, record, copy->tag_ids);
 }
 
 static bool has_same_tags(const struct core_view *view, const struct l2_record *record,
                           const struct core_copy *copy)
 {
-    size_t at = 0, count = 0;
-    for (size_t size; at < record->tags_size && count < copy->tag_count; at += size + 1) {
-        size = strlen(record->tags + at);
-        if (copy->tag_ids[count++] != host_id(view->host, view->number, record->tags + at, size))
-            return false;
-    }
-    return at == record->tags_size && count == copy->tag_count;
+    uint64_t ids[TIERCE_MAX_TAGS];
+    size_t count = core_tag_ids(view, record, ids);
+    return count == copy->tag_count && memcmp(ids, copy->tag_ids, count * sizeof *ids) == 0;
 }
 
 static tierce_status inspect_l2(const struct core_view *view, tierce_key key, bool with_digest,

@@ -24,3 +24,7 @@ tierce_status core_inspect(const struct core_view *view, tierce_key key, bool wi
                            struct core_copy *copy);
 
 uint64_t core_digest(const void *data, size_t size);
+
+/* Returns their number. */
+size_t core_tag_ids(const struct core_view *view, const struct l2_record *record,
+                    uint64_t ids[TIERCE_MAX_TAGS]);

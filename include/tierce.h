@@ -277,7 +277,7 @@ TIERCE_API tierce_status tierce_publish(tierce *t, const char *topic, const char
 TIERCE_API tierce_status tierce_sync(tierce *t, unsigned timeout_ms);
 
 /* Calls `receive` on a library thread, in order, for each later event whose topic matches (exactly,
- * or by a trailing "*"), until tierce_close. */
+ * or by a trailing "*"), until tierce_close. With a bus, it fails if the broker does not answer. */
 TIERCE_API tierce_status tierce_subscribe(tierce *t, const char *topic,
                                           void (*receive)(void *arg, const char *topic,
                                                           const char *json),
