@@ -170,7 +170,7 @@ START_TEST(damage_to_a_closed_control_file_hides_no_invalidation)
     rig_origin_set(rig, "price", "10", "t");
     ck_assert_str_eq(rig_get(rig, "price"), "10");
     assert_ok(tierce_invalidate_tag(rig->cache, "t"));
-    char config[1024], path[1024];
+    char config[sizeof rig->config], path[1024];
     snprintf(config, sizeof config, "%s", rig->config);
     rig_close(rig);
 
