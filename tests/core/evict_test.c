@@ -117,7 +117,8 @@ START_TEST(a_drop_frees_both_tiers_at_once)
     int64_t resident = support_status_bytes("RssAnon:");
 
     assert_ok(tierce_cache_drop(rig->cache));
-    ck_assert_int_lt(support_status_bytes("RssAnon:"), resident - 7000000);
+    if (!support_sanitized)
+        ck_assert_int_lt(support_status_bytes("RssAnon:"), resident - 7000000);
     tierce_stats after = stats_of(rig->cache);
     ck_assert_uint_eq(after.entries, 0);
     ck_assert_uint_eq(after.l2_entries, _i ? 1 : 0);

@@ -217,7 +217,8 @@ Suite *test_suite(void)
     tcase_add_loop_test(tests, limits_are_tightened_once_and_restored, 0, 2);
     tcase_add_test(tests, other_programs_cannot_wear_a_cache_down);
     tcase_add_loop_test(tests, higher_priorities_are_emptied_only_if_lower_ones_did_not_help, 0, 2);
-    tcase_add_test(tests, the_keeper_gives_memory_back_to_the_system);
+    if (!support_sanitized)
+        tcase_add_test(tests, the_keeper_gives_memory_back_to_the_system);
     tcase_add_loop_test(tests, a_forked_child_and_an_added_cache_are_pressed_too, 0, 2);
     return suite;
 }

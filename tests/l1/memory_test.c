@@ -142,7 +142,7 @@ Suite *test_suite(void)
 {
     TCase *tests;
     Suite *suite = support_suite("l1 memory", &tests);
-    if (rig_sanitized) {
+    if (support_sanitized) {
         puts("Skipped: a sanitizer's own memory would be counted.");
         return suite;
     }

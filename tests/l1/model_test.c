@@ -109,7 +109,7 @@ START_TEST(random_operations_agree_with_an_array)
     rig_wide = _i < RIG_POLICIES;
     static struct model model;
     model = (struct model){rig_new(_i % RIG_POLICIES, 0, 0), .seed = (uint64_t)_i, .base_size = 8};
-    for (uint32_t number = 1; number <= (rig_sanitized ? 30000 : 300000); number++)
+    for (uint32_t number = 1; number <= (support_sanitized ? 30000 : 300000); number++)
         step(&model, number);
     compare_all(&model);
     l1_destroy(model.l1);

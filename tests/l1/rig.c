@@ -11,14 +11,6 @@ enum {
     MAX_THREADS = 32
 };
 
-#ifdef __has_feature
-const bool rig_sanitized = __has_feature(address_sanitizer) || __has_feature(thread_sanitizer);
-#elif defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
-const bool rig_sanitized = true;
-#else
-const bool rig_sanitized = false;
-#endif
-
 bool rig_wide = true;
 
 L1_WIDE static enum l1_finding hit_wide(struct l1 *l1, const void *key, size_t key_size,

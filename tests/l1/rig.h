@@ -9,9 +9,6 @@ enum {
     RIG_MIB = 1 << 20
 };
 
-/* Sanitizers keep freed memory, and are too slow for the largest cases. */
-extern const bool rig_sanitized;
-
 /* Whether rig_hit calls l1_hit_wide, on a processor that has it. */
 extern bool rig_wide;
 bool rig_hit(struct l1 *l1, const void *key, size_t key_size, uint64_t now_ms, uint8_t stamp,

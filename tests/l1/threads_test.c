@@ -31,7 +31,7 @@ static struct l1 *crowded_cache(int policy, uint64_t max_entries, uint64_t max_b
 static void write_keys(struct storm *storm, unsigned number)
 {
     uint64_t seed = number;
-    for (uint32_t version = 2; version < (rig_sanitized ? 15000 : 60000); version++) {
+    for (uint32_t version = 2; version < (support_sanitized ? 15000 : 60000); version++) {
         uint32_t key = rig_random(&seed) % (KEYS / WRITERS) * WRITERS + number;
         size_t size = version % 40 ? 8 + version / 2000 * 56 % 700 : 1500;
         if (storm->lossless || version % 8)

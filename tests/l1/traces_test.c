@@ -65,7 +65,7 @@ static void read_rows(void)
         snprintf(row->trace, sizeof row->trace, "%.*s", (int)(rest - line), line);
         for (size_t i = 0; i < COLUMNS; i++)
             row->columns[i] = strtoull(rest, &rest, 10);
-        if (rig_sanitized && row->columns[REQUESTS] > 50000)
+        if (support_sanitized && row->columns[REQUESTS] > 50000)
             continue;
         bool same = row_count++ && strcmp(row[-1].trace, row->trace) == 0;
         row->keys = same ? row[-1].keys : read_trace(row);
@@ -146,7 +146,7 @@ Suite *test_suite(void)
     }
     fclose(reference);
     tcase_add_test(tests, exact_policies_give_the_reference_counts);
-    if (!rig_sanitized) /* The averages are over every trace. */
+    if (!support_sanitized) /* The averages are over every trace. */
         tcase_add_loop_test(tests, adaptive_beats_the_other_policies, 0, 3);
     return suite;
 }

@@ -1,6 +1,8 @@
 #include "tests/support/support.h"
 
 #include <ftw.h>
+#include <glob.h>
+#include <pthread.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -8,12 +10,21 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "base/buffer.h"
 #include "base/memory.h"
 
 enum {
     MAX_DIRECTORIES = 256,
     PATH_SIZE = 64
 };
+
+#ifdef __has_feature
+const bool support_sanitized = __has_feature(address_sanitizer) || __has_feature(thread_sanitizer);
+#elif defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+const bool support_sanitized = true;
+#else
+const bool support_sanitized = false;
+#endif
 
 static char root[] = "/tmp/tierce-test-XXXXXX";
 static _Atomic uint64_t *frozen_ms;
@@ -79,11 +90,36 @@ static int remove_one(const char *path, const struct stat *status, int type, str
     return remove(path);
 }
 
+static size_t count_running_threads(void)
+{
+    glob_t threads;
+    size_t running = 0;
+    if (glob("/proc/self/task/*/status", 0, NULL, &threads) != 0)
+        return 0;
+    for (size_t i = 0; i < threads.gl_pathc; i++) {
+        struct base_buffer text = {0};
+        running += !base_buffer_read_file(&text, threads.gl_pathv[i], 1 << 16) && text.size &&
+                   !strstr(text.data, "State:\tS");
+        base_buffer_free(&text);
+    }
+    globfree(&threads);
+    return running;
+}
+
+/* A sanitizer's allocator, unlike libc's, stays locked in a child forked while it is in use. */
+static void let_threads_fall_asleep(void)
+{
+    for (int tries = 0; tries < 100 && count_running_threads() > 1; tries++)
+        usleep(500);
+}
+
 int support_run(Suite *suite)
 {
     if (!mkdtemp(root))
         return EXIT_FAILURE;
     base_memory_root = root; /* or a busy machine would halve the tests' TTLs */
+    if (support_sanitized)
+        pthread_atfork(let_threads_fall_asleep, NULL, NULL);
     SRunner *runner = srunner_create(suite);
     srunner_run_all(runner, CK_ENV);
     int failed = srunner_ntests_failed(runner);

@@ -23,6 +23,9 @@ const char *support_directory(void);
 void support_freeze_clock(void);
 void support_advance_ms(uint64_t ms);
 
+/* Sanitizers keep freed memory, and are too slow for the largest cases. */
+extern const bool support_sanitized;
+
 /* A size from /proc/self/status, such as "VmRSS:". */
 int64_t support_status_bytes(const char *field);
 
