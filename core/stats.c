@@ -40,7 +40,7 @@ void core_cache_stats(const struct core_figures *figures, tierce_stats *stats)
     stats->entries = figures->entries;
     stats->bytes = figures->bytes;
     uint64_t hits = stats->l1_hits + stats->l2_hits;
-    stats->hit_rate = hits ? (double)hits / (double)(hits + stats->misses) : 0;
+    stats->hit_rate = hits ? (double)hits / ((double)hits + (double)stats->misses) : 0;
 }
 
 static void read_bus(const struct core_seat *seat, tierce_stats *stats)

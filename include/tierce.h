@@ -5,6 +5,8 @@
  *  - A call is thread-safe, keeps no pointer to its arguments, and waits a bounded time.
  *  - A handle opened before fork() works in parent and child. Do not fork inside a callback and
  *    then return from it in the child.
+ *  - A forked child's first call allocates, so even a put or an invalidation may then give
+ *    TIERCE_NO_MEMORY, having changed nothing.
  *  - A callback runs with no lock held and may call the library, but not tierce_close. It must
  *    return: no longjmp, exception or thread cancellation may pass through the library.
  *  - An options struct starts as {0}, where zero means the default, and may be NULL.
