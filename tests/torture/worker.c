@@ -178,8 +178,11 @@ void worker_run(const char *directory, const char *broker)
 {
     world_seed_thread();
     open_handles(directory, broker);
+    bool forked = false;
     while (serve())
-        ;
+        forked = true;
     tierce_close(handles.t);
-    _exit(EXIT_SUCCESS);
+    if (forked) /* it abandoned its parent's memory, which a sanitizer would call a leak */
+        _exit(EXIT_SUCCESS);
+    exit(EXIT_SUCCESS);
 }

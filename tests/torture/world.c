@@ -17,7 +17,7 @@ enum {
 };
 
 const struct cache_plan cache_plans[CACHES] = {
-    {"plain", "\"warm_from_l2\": true", 2048, .lasting = true},
+    {"plain", "\"warm_from_l2\": true", 4096, .lasting = true},
     {"narrow", "\"policy\": \"lru\", \"max_entries\": 8", 32, .lasting = true},
     {"private", "\"policy\": \"arc\", \"l2\": false, \"warm_keys\": [\"k1\", \"k2\"]", 256,
      .lasting = true},
