@@ -171,11 +171,6 @@ tierce_status core_see_for_change(tierce_cache *cache, struct core_view *view)
 
 /* ---- Judging ---- */
 
-struct base_ticket core_ticket(const struct core_view *view)
-{
-    return (struct base_ticket){host_head(view->host), view->shared->generation, view->now_ms};
-}
-
 bool core_is_same_generation(const struct core_view *view, uint64_t generation)
 {
     return generation == view->shared->generation && !core_is_retired(view->seat);

@@ -36,7 +36,10 @@ bool core_lease_governs(const struct core_view *view);
 uint64_t core_lease_end_ms(const struct core_view *view, uint64_t born_ms);
 
 /* For a load or lookup that is about to begin. */
-struct base_ticket core_ticket(const struct core_view *view);
+static inline struct base_ticket core_ticket(const struct core_view *view)
+{
+    return (struct base_ticket){host_head(view->host), view->shared->generation, view->now_ms};
+}
 
 /* A mark past the head is of a change that has not returned and, if its maker died, never will. */
 static inline bool core_no_tag_changed(const struct core_view *view, uint64_t position)

@@ -12,7 +12,8 @@ enum {
 /* What one thread keeps for one cache. */
 struct l1_local {
     _Atomic uint64_t hits;
-    uint32_t lane; /* where its puts go */
+    uint32_t lane;               /* where its puts go */
+    _Atomic uint8_t spare_count; /* written in place of a node's that is full */
 };
 
 /* Never freed: a thread that ends leaves its record, counts included, to the next. */

@@ -25,8 +25,13 @@ static inline void l1_hasher_init(struct l1_hasher *hasher)
 /* Both halves of the product, so that every bit of it depends on every bit of each factor. */
 static inline uint64_t l1_fold(uint64_t a, uint64_t b)
 {
+#ifdef __x86_64__ /* gcc would pass the product through the stack */
+    __asm__("mul %1" : "+a"(a), "+d"(b) : : "cc");
+    return a ^ b;
+#else
     unsigned __int128 product = (unsigned __int128)a * b;
     return (uint64_t)product ^ (uint64_t)(product >> 64);
+#endif
 }
 
 static inline uint64_t l1_load(const char *bytes, size_t size)

@@ -22,25 +22,28 @@ L1_WIDE_INLINE __mmask64 l1_first_bytes(size_t size)
     return _bzhi_u64(UINT64_MAX, (unsigned)size);
 }
 
-/* A branch on the size resolves late, and often wrongly, so few are taken. Up to four vectors, the
- * spare copies repeat the last. */
+L1_WIDE_INLINE void l1_copy_vector(char *to, const char *from, size_t at)
+{
+    _mm512_storeu_si512(to + at, _mm512_loadu_si512(from + at));
+}
+
+/* A branch on the size resolves late, and often wrongly, so few are taken: a round copies two
+ * vectors, to aligned addresses. */
 L1_WIDE_INLINE void l1_copy_wide(char *to, const char *from, size_t size)
 {
-    const size_t vector = sizeof(__m512i);
-    if (BASE_LIKELY(size >= vector && size <= 2 * vector)) {
-        _mm512_storeu_si512(to + size - vector, _mm512_loadu_si512(from + size - vector));
-        _mm512_storeu_si512(to, _mm512_loadu_si512(from));
+    const size_t vector = sizeof(__m512i), last = size - vector;
+    if (BASE_UNLIKELY(size < vector)) {
+        __mmask64 mask = l1_first_bytes(size);
+        _mm512_mask_storeu_epi8(to, mask, _mm512_maskz_loadu_epi8(mask, from));
         return;
     }
-    size_t piece = base_min(size, vector), last = size - piece;
-    __mmask64 mask = l1_first_bytes(piece);
-#pragma GCC unroll 1
-    for (size_t at = 3 * vector; BASE_UNLIKELY(at < last); at += vector)
-        _mm512_storeu_si512(to + at, _mm512_loadu_si512(from + at));
-    size_t starts[] = {last, base_min(2 * vector, last), base_min(vector, last), 0};
-    for (size_t i = 0; i < BASE_COUNT(starts); i++)
-        _mm512_mask_storeu_epi8(to + starts[i], mask,
-                                _mm512_maskz_loadu_epi8(mask, from + starts[i]));
+    if (BASE_UNLIKELY(last > vector))
+        for (size_t at = vector - (uintptr_t)to % vector; at < last; at += 2 * vector) {
+            l1_copy_vector(to, from, at);
+            l1_copy_vector(to, from, base_min(at + vector, last));
+        }
+    l1_copy_vector(to, from, last);
+    l1_copy_vector(to, from, 0);
 }
 
 /* Inside a read. NULL if there is no plain node; then *finding is the answer, or is left alone if

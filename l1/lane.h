@@ -204,12 +204,15 @@ static inline void l1_count_use(struct l1_node *node)
 static inline void l1_count_hit(struct l1 *l1, struct l1_node *node, struct l1_local *local)
 {
     base_poke(&local->hits, base_peek(&local->hits) + 1);
-    if (BASE_LIKELY(base_peek(&node->hits) == L1_MAX_HITS))
+    uint8_t hits = base_peek(&node->hits);
+    if (BASE_UNLIKELY(l1->orders_hits)) {
+        if (hits < L1_MAX_HITS)
+            l1_reorder(l1, node);
         return;
-    if (l1->orders_hits)
-        l1_reorder(l1, node);
-    else
-        l1_count_use(node);
+    }
+    /* A hot node is not written to, and a branch on that would often be guessed wrong. */
+    _Atomic uint8_t *counts[] = {&local->spare_count, &node->hits};
+    base_poke(counts[hits < L1_MAX_HITS], hits + 1);
 }
 
 /* For a policy that orders its hits: the first choice without a use that found the lane busy. */

@@ -16,7 +16,7 @@
 #include "l1/l1.h"
 
 enum {
-    L1_MAX_NODE_SIZE = 1024,
+    L1_MAX_NODE_SIZE = 1360, /* twelve to a page; it holds a value of 1 KiB */
     L1_SIZE_BITS = 11,
     L1_BOXED = UINT16_MAX, /* the shape of a node with a body */
     L1_MAX_HITS = 3,
