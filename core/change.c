@@ -125,7 +125,7 @@ void core_pace(struct core_seat *seat)
 {
     struct host_control *control = seat->host.control;
     uint64_t ring_bytes = control->identity.ring_bytes, head = host_head(&seat->host);
-    if (seat->l2 && head > control->settled + ring_bytes / 16)
+    if (seat->l2 && head > control->settled + ring_bytes / 8)
         core_l2_settle(seat);
     if (head > seat->followed + ring_bytes / 4)
         core_follow_journal(seat);

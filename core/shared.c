@@ -1,10 +1,13 @@
 #include "core/shared.h"
 
+#include <stdlib.h>
+
 #include "base/clock.h"
 #include "host/journal.h"
 
 enum {
     DELETES_PER_TRANSACTION = 512,
+    DELETES_PER_STRETCH = 32768,
     WARNING_INTERVAL_MS = 30000
 };
 
@@ -60,38 +63,85 @@ bool core_l2_commit(struct core_seat *seat)
     return true;
 }
 
-static bool settle_some(struct core_seat *seat, uint64_t until)
+/* ---- Settling ---- */
+
+struct deletion {
+    uint64_t id, mark;
+};
+
+/* A stretch of the journal. Its deletions are sorted, so that LMDB copies each page once. */
+struct stretch {
+    uint64_t end;
+    bool lapped;
+    struct deletion *deletions;
+    size_t count;
+};
+
+static int by_id(const void *a, const void *b)
+{
+    uint64_t left = ((const struct deletion *)a)->id, right = ((const struct deletion *)b)->id;
+    return (left > right) - (left < right);
+}
+
+static void read_stretch(struct host *host, uint64_t until, size_t room, struct stretch *stretch)
+{
+    stretch->end = host->control->settled;
+    stretch->count = 0;
+    while (stretch->end < until && stretch->count < room) {
+        uint64_t mark = stretch->end + 1;
+        struct host_record record;
+        stretch->lapped = !host_read(host, &stretch->end, &record, NULL);
+        if (stretch->lapped)
+            stretch->end = host_head(host);
+        else if (record.head.kind == HOST_RECORD_KEY)
+            stretch->deletions[stretch->count++] = (struct deletion){record.head.id, mark};
+    }
+    qsort(stretch->deletions, stretch->count, sizeof *stretch->deletions, by_id);
+}
+
+/* Lets others have the gate between transactions; one of them may finish the stretch first. */
+static bool settle_stretch(struct core_seat *seat, const struct stretch *stretch)
 {
     struct host_control *control = seat->host.control;
-    uint64_t position = control->settled;
-    for (int deletes = 0; position < until && deletes < DELETES_PER_TRANSACTION;) {
-        uint64_t mark = position + 1;
-        struct host_record record;
-        if (!host_read(&seat->host, &position, &record, NULL)) {
-            position = host_head(&seat->host);
-            control->l2_floor = position;
-        } else if (record.head.kind == HOST_RECORD_KEY) {
-            l2_delete(seat->l2, record.head.id, mark);
-            deletes++;
+    for (size_t done = 0; control->settled < stretch->end;) {
+        if (!core_l2_lock(seat))
+            return false;
+        for (size_t end = base_min(stretch->count, done + DELETES_PER_TRANSACTION); done < end;
+             done++)
+            l2_delete(seat->l2, stretch->deletions[done].id, stretch->deletions[done].mark);
+        bool committed = core_l2_commit(seat);
+        if (committed && done == stretch->count && control->settled < stretch->end) {
+            if (stretch->lapped)
+                control->l2_floor = stretch->end;
+            host_note_settled(&seat->host, stretch->end);
         }
+        l2_unlock(seat->l2);
+        if (!committed)
+            return false;
     }
-    if (position == control->settled)
-        return true;
-    if (!core_l2_commit(seat))
-        return false;
-    host_note_settled(&seat->host, position);
     return true;
 }
 
 void core_l2_settle(struct core_seat *seat)
 {
-    uint64_t until = host_head(&seat->host);
-    bool more = true;
-    while (more && core_l2_lock(seat)) {
-        more = settle_some(seat, until) && seat->host.control->settled < until;
-        l2_unlock(seat->l2);
+    struct host *host = &seat->host;
+    uint64_t settled = host->control->settled, until = host_head(host);
+    /* Even with nothing to do, this notices a writer that has died or stopped. */
+    if (!core_l2_lock(seat))
+        return;
+    l2_unlock(seat->l2);
+    size_t room =
+        base_min((until - settled) / sizeof(struct host_record_head), DELETES_PER_STRETCH);
+    struct stretch stretch = {.deletions = room ? malloc(room * sizeof *stretch.deletions) : NULL};
+    while (stretch.deletions && host->control->settled < until) {
+        read_stretch(host, until, room, &stretch);
+        if (!settle_stretch(seat, &stretch))
+            break;
     }
+    free(stretch.deletions);
 }
+
+/* ---- Reading ---- */
 
 bool core_l2_record_stands(const struct core_view *view, uint64_t id,
                            const struct l2_record *record, uint64_t settled)
