@@ -16,7 +16,9 @@ enum {
     BACKLOG = 4096,
     HANDSHAKE_MS = 5000,
     KEEPALIVE_S = 60,
-    UNREAD_REQUESTS = 32,    /* of each peer, which TCP then holds back */
+    /* Of each peer, which TCP then holds back. More would speed up a stock socket's pipeline, but
+     * each request may be a megabyte. */
+    UNREAD_REQUESTS = 80,
     UNREAD_ANSWERS = 100000, /* for each peer; later ones are dropped */
     UNREAD_EVENTS = 20000,   /* for each subscriber; likewise */
     MAX_SUBSCRIPTION_SIZE = 1024,
