@@ -7,6 +7,8 @@
 #include <stdint.h>
 #include <time.h>
 
+#include "base/clock.h"
+
 /* Zero when free; else the holder's kind. */
 typedef _Atomic uint8_t base_lock;
 
@@ -51,6 +53,18 @@ static inline void base_take_lock(base_lock *lock, uint8_t kind)
 {
     while (base_try_lock(lock, kind))
         base_await_unlock(lock);
+}
+
+/* For a loop that takes a lock again as soon as it has released it, which would starve a waiter
+ * that sleeps. *since_ns starts as zero. */
+static inline void base_give_way(uint64_t *since_ns)
+{
+    uint64_t now_ns = base_real_ns();
+    if (*since_ns && now_ns - *since_ns < 250000)
+        return;
+    if (*since_ns)
+        nanosleep(&(struct timespec){.tv_nsec = 50000}, NULL);
+    *since_ns = base_real_ns();
 }
 
 static inline void base_unlock(base_lock *lock)

@@ -118,8 +118,8 @@ tierce_status core_sweep_all(const struct core_view *view, struct base_set *expi
 
 void core_release_memory(tierce_cache *cache)
 {
-    while (l1_maintain(cache->l1) && !cache->handle->closing)
-        ;
+    for (uint64_t since_ns = 0; l1_maintain(cache->l1) && !cache->handle->closing;)
+        base_give_way(&since_ns);
 }
 
 /* ---- Pacing ---- */

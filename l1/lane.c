@@ -127,7 +127,9 @@ void l1_borrow(struct l1 *l1, int64_t entries, int64_t bytes, enum l1_cause caus
 {
     l1->spare_entries -= entries;
     l1->spare_bytes -= bytes;
+    uint64_t since_ns = 0;
     for (size_t evicted = 0; l1->spare_entries < 0 || l1->spare_bytes < 0;) {
+        base_give_way(&since_ns);
         if (!evicted) /* Unused quota goes first. */
             for (unsigned i = 0; i < l1->lane_count; i++)
                 l1_lane_shed(l1->lanes[i], 0, cause);

@@ -133,7 +133,9 @@ size_t l1_shrink(struct l1 *l1, uint64_t max_entries, enum l1_cause cause)
     /* No more than the excess at the start, so that puts cannot keep it going. */
     uint64_t entries = l1_count_entries(l1), excess = entries - base_min(entries, max_entries);
     size_t evicted = 0;
-    for (; evicted < excess && entries > max_entries; entries = l1_count_entries(l1)) {
+    for (uint64_t since_ns = 0; evicted < excess && entries > max_entries;
+         entries = l1_count_entries(l1)) {
+        base_give_way(&since_ns);
         uint64_t count = base_min(SHED_BATCH, base_min(excess - evicted, entries - max_entries));
         evicted += l1_lane_shed(l1_fullest_lane(l1), count, cause);
     }
