@@ -2,6 +2,7 @@
  *
  *   config=FILE entries=N broker_pid=PID */
 #include <pthread.h>
+#include <sys/mman.h>
 
 #include "base/util.h"
 #include "bench/client.h"
@@ -73,6 +74,28 @@ static void rest(void)
 static void time_quiet(void)
 {
     watch_during(rest);
+}
+
+/* And what the kernel does to it, as it finds as much new memory as the cache will take. */
+static void touch_memory(void)
+{
+    size_t size = entries * (WORKLOAD_KEY_SIZE + WORKLOAD_VALUE_SIZE + 40);
+    char *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    player_require(memory != MAP_FAILED);
+    madvise(memory, size, MADV_HUGEPAGE);
+    struct delays delays = {0};
+    for (size_t at = 0; at < size; at += 4096) {
+        uint64_t start_ns = player_now_ns();
+        memory[at] = 1;
+        note(&delays, start_ns);
+    }
+    player_figure("longest_touch", (double)delays.longest_ns);
+    munmap(memory, size);
+}
+
+static void time_touching(void)
+{
+    watch_during(touch_memory);
 }
 
 static uint64_t fill_ns;
@@ -193,6 +216,7 @@ int main(int argc, char **argv)
     entries = player_number("entries");
     client = client_open("config");
     player_offer("quiet", time_quiet);
+    player_offer("touch", time_touching);
     player_offer("grow", time_growth);
     player_offer("clear", time_clear);
     player_offer("sweep", time_sweep);

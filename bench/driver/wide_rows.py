@@ -58,8 +58,8 @@ def operations(stage: Stage, tags: int, kinds: list[str]) -> Lines:
 
 def huge(stage: Stage) -> Lines:
     entries = stage.size(10_000_000)
-    phases = {"quiet": "with nothing going on", "grow": "while it fills", "clear": "during a clear",
-              "sweep": "while it all expires"}
+    phases = {"quiet": "with nothing going on", "touch": "while new memory is merely touched",
+              "grow": "while it fills", "clear": "during a clear", "sweep": "while it all expires"}
     scores = stage.match([player(US, "limits", phases, entries=entries,
                                  config=props.config(stage, entries + entries // 25))], rounds=1)
     size = f"{entries // 1_000_000}M"
@@ -68,11 +68,13 @@ def huge(stage: Stage) -> Lines:
     for kind, phase in phases.items():
         yield from alone(
             f"Longest get, {size}, {phase}", TIME, scores.medians(kind, "longest"),
-            goal=None if kind == "quiet" else 1e6,
+            goal=None if kind in ("quiet", "touch") else 1e6,
             note=notes(listing("gets over 1 ms", COUNT, scores.medians(kind, "slow")),
                        listing("reclaimed", SHARE, scores.medians(kind, "reclaimed"))))
     yield from alone(f"Longest of the gets that load the {size}", TIME,
                      scores.medians("grow", "longest_load"), goal=1e6)
+    yield from alone("Longest first store to a new page, with no cache", TIME,
+                     scores.medians("touch", "longest_touch"))
 
 
 def churn(stage: Stage) -> Lines:
