@@ -122,7 +122,7 @@ _Atomic uint32_t *host_take_permit(struct host *host, unsigned cache, unsigned l
                                    bool reclaim)
 {
     _Atomic uint32_t *permits = host->control->caches[cache].permits;
-    unsigned index = hint * (BASE_CACHE_LINE / sizeof *permits + 1) % limit;
+    unsigned index = (uint16_t)(hint * 40503) * limit >> 16; /* the golden ratio spreads them */
     uint32_t working = host->member; /* the last member found to be running */
     for (unsigned tried = 0; tried < limit; tried++, index = index + 1 < limit ? index + 1 : 0) {
         uint32_t holder = atomic_load_explicit(&permits[index], memory_order_relaxed);

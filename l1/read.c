@@ -73,6 +73,7 @@ void l1_prefetch(struct l1 *l1, const tierce_key *keys, size_t count)
         return;
     struct l1_table *table = l1_index_table(&l1->index);
     uint64_t hashes[L1_PREFETCH_KEYS];
+    l1_ref refs[L1_PREFETCH_KEYS];
     for (size_t i = 0; i < count; i++) {
         bool valid = keys[i].data && keys[i].size <= TIERCE_MAX_KEY_SIZE;
         hashes[i] = valid ? l1_hash(&l1->index.hasher, keys[i].data, keys[i].size) : 0;
@@ -81,11 +82,17 @@ void l1_prefetch(struct l1 *l1, const tierce_key *keys, size_t count)
     for (size_t i = 0; i < count; i++) {
         struct l1_bucket *home = l1_home(table, hashes[i]);
         unsigned matches = l1_match(home, l1_tag(hashes[i]));
-        l1_ref ref = matches ? atomic_load(&home->refs[__builtin_ctz(matches)]) : 0;
-        if (ref)
-            l1_node_prefetch(l1_node(ref), L1_USUAL_LINES);
+        refs[i] = matches ? atomic_load(&home->refs[__builtin_ctz(matches)]) : 0;
+        if (refs[i])
+            l1_node_prefetch(l1_node(refs[i]), L1_USUAL_LINES);
         else
             __builtin_prefetch(home + 1);
+    }
+    for (size_t i = 0; i < count; i++) {
+        struct l1_node *node = refs[i] ? l1_node(refs[i]) : NULL;
+        size_t size = node ? base_peek(&node->expiry) % (1 << L1_SIZE_BITS) : 0;
+        if (size > 2 * (size_t)BASE_CACHE_LINE)
+            l1_node_prefetch(node, L1_KEY_LINES + size / BASE_CACHE_LINE);
     }
     l1_leave(self);
 }
