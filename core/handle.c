@@ -151,6 +151,13 @@ static tierce_status open_locked(tierce *t, const tierce_options *options)
     return status == TIERCE_OK ? core_start(t) : status;
 }
 
+/* A host's first contact clears it, so a broker that is only just starting is worth a moment. */
+static void await_first_contact(const struct core_seat *seat)
+{
+    while (!seat->host.control->syncs && base_real_ms() < seat->taken_ms + CORE_FIRST_CONTACT_MS)
+        usleep(100);
+}
+
 tierce_status core_open(tierce_status status, struct base_config *config,
                         const tierce_options *options, tierce **out)
 {
@@ -186,6 +193,8 @@ tierce_status core_open(tierce_status status, struct base_config *config,
         tierce_close(t);
         return base_fail(status, "%s", error);
     }
+    if (t->bus)
+        await_first_contact(t->seat);
     core_catch_up(t->seat);
     for (unsigned i = 0; i < t->cache_count; i++)
         core_warm_opened(t->caches[i]);

@@ -3,6 +3,11 @@
 
 #include "core/seat.h"
 
+enum {
+    CORE_FIRST_CONTACT_MS =
+        300 /* how long opening waits for a broker that the host has never met */
+};
+
 /* Runs until tierce.closing. */
 void *core_relay(void *handle);
 

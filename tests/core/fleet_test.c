@@ -3,7 +3,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/clock.h"
 #include "base/util.h"
+#include "core/relay.h"
 #include "tests/support/broker.h"
 #include "tests/support/worker.h"
 
@@ -432,6 +434,46 @@ START_TEST(a_cache_of_scope_host_keeps_its_changes_and_needs_no_lease)
 }
 END_TEST
 
+static uint64_t opening_ms;
+
+static void *open_and_put(void *rig)
+{
+    uint64_t began_ms = base_real_ms();
+    rig_connect(rig, rig);
+    opening_ms = base_real_ms() - began_ms;
+    rig_put(rig, "k", "first");
+    return NULL;
+}
+
+START_TEST(a_put_on_a_new_host_survives_a_broker_that_is_just_starting)
+{
+    test_broker_stop(&broker);
+    struct rig *rig = plan_host();
+    pthread_t opener;
+    ck_assert_int_eq(pthread_create(&opener, NULL, open_and_put, rig), 0);
+    assert_eventually(rig->warnings > 0);
+    test_broker_restart(&broker);
+    pthread_join(opener, NULL);
+    assert_ok(tierce_sync(rig->handle, 30000));
+    if (opening_ms < CORE_FIRST_CONTACT_MS) /* else the broker was too slow for it */
+        ck_assert_str_eq(rig_peek(rig, "k"), "first");
+    rig_close(rig);
+}
+END_TEST
+
+START_TEST(a_host_is_cleared_by_its_first_contact)
+{
+    test_broker_stop(&broker);
+    struct rig *rig = plan_host();
+    open_and_put(rig);
+    ck_assert_str_eq(rig_peek(rig, "k"), "first");
+    test_broker_restart(&broker);
+    assert_ok(tierce_sync(rig->handle, 30000));
+    assert_eventually(strcmp(rig_peek(rig, "k"), "(not found)") == 0);
+    rig_close(rig);
+}
+END_TEST
+
 Suite *test_suite(void)
 {
     TCase *tests;
@@ -449,6 +491,8 @@ Suite *test_suite(void)
     tcase_add_test(tests, nobody_waits_for_a_host_that_has_left);
     tcase_add_test(tests, changes_hold_at_home_while_the_broker_is_paused);
     tcase_add_loop_test(tests, a_change_outlives_its_process_and_a_broker_outage, 0, 3);
+    tcase_add_test(tests, a_put_on_a_new_host_survives_a_broker_that_is_just_starting);
+    tcase_add_test(tests, a_host_is_cleared_by_its_first_contact);
     tcase_add_test(tests, closing_drains_the_outbox);
     tcase_add_loop_test(tests, another_process_relays_when_the_relay_dies_or_stops, 0, 2);
     tcase_add_test(tests, a_cache_of_scope_host_keeps_its_changes_and_needs_no_lease);
