@@ -125,6 +125,10 @@ static tierce_status replay_lines(struct cli_replay *replay, FILE *file)
                                "line %zu is not text; if the trace is compressed or UTF-16, "
                                "convert it and pipe it to \"tierce replay -\"",
                                lines.number);
+        else if (memchr(lines.line.data, '\r', lines.line.size))
+            status = base_fail(TIERCE_INVALID,
+                               "line %zu has a carriage return inside; end lines with LF or CRLF",
+                               lines.number);
         if (status != TIERCE_OK || (status = request(replay, &lines.line)) != TIERCE_OK)
             break;
         if (on_terminal && replay->requests % PROGRESS_REQUESTS == 0)

@@ -91,6 +91,7 @@ START_TEST(wrong_usage_and_input_are_named)
         {NULL, "/nonexistent", "--policy", "lru", "cannot open the trace /nonexistent"},
         {NULL, command_tierce, "--policy", "lru", "line 1 is"},
         {"\n", "-", "--policy", "lru", "has no requests"},
+        {"a\rb\r", "-", "--policy", "lru", "line 1 has a carriage return"},
         {long_line, "-", "--policy", "lru", "line 1 is longer"},
     };
     for (size_t i = 0; i < BASE_COUNT(cases); i++) {
