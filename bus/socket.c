@@ -114,11 +114,6 @@ int bus_monitor_next(void *monitor, int *value)
     return event;
 }
 
-bool bus_receive_part(void *socket, zmq_msg_t *part)
-{
-    return TEMP_FAILURE_RETRY(zmq_msg_recv(part, socket, ZMQ_DONTWAIT)) >= 0;
-}
-
 size_t bus_receive_parts(void *socket, zmq_msg_t *parts, size_t capacity)
 {
     zmq_msg_t surplus;
@@ -126,7 +121,7 @@ size_t bus_receive_parts(void *socket, zmq_msg_t *parts, size_t capacity)
     size_t count = 0;
     for (bool more = true; more; count++) {
         zmq_msg_t *part = count < capacity ? &parts[count] : &surplus;
-        if (!bus_receive_part(socket, part))
+        if (TEMP_FAILURE_RETRY(zmq_msg_recv(part, socket, ZMQ_DONTWAIT)) < 0)
             break;
         more = zmq_msg_more(part);
     }

@@ -39,9 +39,6 @@ void *bus_monitor_open(void *context, void *socket, int events);
 /* The next event, with its value, or zero. */
 int bus_monitor_next(void *monitor, int *value);
 
-/* Takes the next part, if one is waiting, into an initialised message. */
-bool bus_receive_part(void *socket, zmq_msg_t *part);
-
 /* Takes the next message, if one is waiting, and returns how many parts it had. Those beyond
  * `capacity` are dropped. */
 size_t bus_receive_parts(void *socket, zmq_msg_t *parts, size_t capacity);

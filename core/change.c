@@ -135,8 +135,8 @@ void core_pace(struct core_seat *seat)
 
 /* ---- The calls ---- */
 
-/* A `kind` of zero clears the cache. */
-tierce_status core_invalidate(tierce_cache *cache, enum host_record_kind kind, tierce_key key)
+/* For a checked key or tag. A `kind` of zero clears the cache. */
+static tierce_status invalidate(tierce_cache *cache, enum host_record_kind kind, tierce_key key)
 {
     if (!cache)
         return base_fail(TIERCE_INVALID, "the cache is NULL");
@@ -162,7 +162,7 @@ static tierce_status change_key(tierce_cache *cache, enum host_record_kind kind,
                                 size_t key_size)
 {
     tierce_status status = core_check_key(key, key_size);
-    return status == TIERCE_OK ? core_invalidate(cache, kind, (tierce_key){key, key_size}) : status;
+    return status == TIERCE_OK ? invalidate(cache, kind, (tierce_key){key, key_size}) : status;
 }
 
 tierce_status tierce_invalidate(tierce_cache *cache, const void *key, size_t key_size)
@@ -179,10 +179,10 @@ tierce_status tierce_invalidate_tag(tierce_cache *cache, const char *tag)
 {
     tierce_key key = {tag, tag ? strlen(tag) : 0};
     tierce_status status = origin_check_tag(tag, key.size);
-    return status == TIERCE_OK ? core_invalidate(cache, HOST_RECORD_TAG, key) : status;
+    return status == TIERCE_OK ? invalidate(cache, HOST_RECORD_TAG, key) : status;
 }
 
 tierce_status tierce_clear(tierce_cache *cache)
 {
-    return core_invalidate(cache, 0, (tierce_key){0});
+    return invalidate(cache, 0, (tierce_key){0});
 }

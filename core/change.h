@@ -33,9 +33,6 @@ bool core_announce(struct core_seat *seat, const struct core_source *source);
 /* After announcing, with no lock or gate held: keeps the journal's readers within its ring. */
 void core_pace(struct core_seat *seat);
 
-/* The whole of tierce_invalidate or tierce_invalidate_tag, for a checked key or tag. */
-tierce_status core_invalidate(tierce_cache *cache, enum host_record_kind kind, tierce_key key);
-
 /* A put that happens only if the key is as it was at the ticket; else TIERCE_OVERTAKEN. The view
  * must have an L2 unless its host is one process. */
 struct core_entry;

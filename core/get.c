@@ -10,7 +10,7 @@ enum {
     KEYS_PER_BATCH = 16384
 };
 
-const tierce_get_options core_default_options;
+static const tierce_get_options default_options;
 
 void core_reset_value(tierce_value *value)
 {
@@ -49,7 +49,7 @@ static void prepare(struct core_request *request, tierce_key key, const tierce_g
     core_reset_value(value);
     request->key = (tierce_key){key.size ? key.data : "", key.size};
     request->value = value;
-    request->options = options ? options : &core_default_options;
+    request->options = options ? options : &default_options;
     request->born_since_ms = request->deadline_ms = 0;
     request->counted = true;
     request->not_in_l1 = request->saw_entry = request->batched = request->warming = false;
@@ -65,17 +65,18 @@ tierce_status core_begin_request(struct core_request *request, tierce_cache *cac
     return request->status == TIERCE_OK ? core_see(cache, &request->view) : request->status;
 }
 
-bool core_can_load(const struct core_request *request)
+static bool can_load(const struct core_request *request)
 {
     return !request->options->peek && (request->options->load || request->view.cache->origin);
 }
 
-bool core_get_cached(struct core_request *request)
+/* True if the tiers answered the request. */
+static bool get_cached(struct core_request *request)
 {
     tierce_cache *cache = request->view.cache;
     /* A stale value needs a refresh behind it, and only the cache's own origin outlives the get. */
     uint64_t grace_ms = cache->config.stale_while_revalidate_ms;
-    if (grace_ms && (request->options->load || !core_can_load(request)))
+    if (grace_ms && (request->options->load || !can_load(request)))
         grace_ms = 0;
     if (!core_look(request, grace_ms)) {
         core_count(cache, misses, 1);
@@ -85,9 +86,9 @@ bool core_get_cached(struct core_request *request)
     if (request->value->stale)
         core_count(cache, stale_hits, 1);
     if (request->status == TIERCE_OK && (request->value->stale || !cache->plain) &&
-        core_can_load(request))
+        can_load(request))
         core_consider_refresh(request);
-    if (cache->config.audit_one_in && !request->options->load && core_can_load(request))
+    if (cache->config.audit_one_in && !request->options->load && can_load(request))
         core_consider_audit(request);
     return true;
 }
@@ -106,7 +107,8 @@ static void leave_ticket(struct core_request *request)
     request->value->ticket[3] = request->id;
 }
 
-void core_fall_back(struct core_request *request)
+/* After a failed load: stale-if-error, or an empty value. */
+static void fall_back(struct core_request *request)
 {
     tierce_status failure = request->status;
     if (failure == TIERCE_OK)
@@ -123,14 +125,14 @@ void core_fall_back(struct core_request *request)
         core_count(cache, stale_hits, 1);
 }
 
-void core_get_missing(struct core_request *request)
+static void get_missing(struct core_request *request)
 {
-    if (!core_can_load(request)) {
+    if (!can_load(request)) {
         leave_ticket(request);
         return;
     }
     core_load(request);
-    core_fall_back(request);
+    fall_back(request);
 }
 
 tierce_status core_get(tierce_cache *cache, const void *key, size_t key_size,
@@ -147,10 +149,10 @@ tierce_status core_get(tierce_cache *cache, const void *key, size_t key_size,
     if (status != TIERCE_OK)
         return status;
     request.not_in_l1 = not_in_l1;
-    if (core_get_cached(&request))
+    if (get_cached(&request))
         return request.status;
     struct core_shard *shard = core_enter(cache);
-    core_get_missing(&request);
+    get_missing(&request);
     core_leave(cache, shard);
     return request.status;
 }
@@ -173,9 +175,9 @@ static tierce_status get_batch(tierce_cache *cache, const tierce_key *keys, size
         request.view = view;
         if (status != TIERCE_OK) {
             request.status = status;
-        } else if (request.status == TIERCE_OK && !core_get_cached(&request)) {
+        } else if (request.status == TIERCE_OK && !get_cached(&request)) {
             if (!origin || !origin->load_many) {
-                core_get_missing(&request);
+                get_missing(&request);
                 status = core_see(cache, &view);
             } else if (missing || (missing = malloc((count - i) * sizeof *missing))) {
                 missing[missing_count++] = request;
@@ -189,7 +191,7 @@ static tierce_status get_batch(tierce_cache *cache, const tierce_key *keys, size
     if (missing_count)
         core_load_many(missing, missing_count);
     for (size_t i = 0; i < missing_count; i++) {
-        core_fall_back(&missing[i]);
+        fall_back(&missing[i]);
         statuses[missing[i].value - values] = missing[i].status;
     }
     free(missing);

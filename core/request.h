@@ -27,8 +27,6 @@ struct core_request {
     } found;
 };
 
-extern const tierce_get_options core_default_options;
-
 tierce_status core_check_key(const void *key, size_t size);
 
 /* Ends any loan, and leaves the value empty. */
@@ -45,13 +43,6 @@ bool core_look_in_l1(struct core_request *request, uint64_t grace_ms);
 bool core_look_in_l2(struct core_request *request, uint64_t grace_ms);
 bool core_look(struct core_request *request, uint64_t grace_ms);
 
-/* The steps of a get that has begun: answering from the tiers; failing that, from the origin. */
-bool core_get_cached(struct core_request *request);
-void core_get_missing(struct core_request *request);
-
-/* After a failed load: stale-if-error, or an empty value. */
-void core_fall_back(struct core_request *request);
-
 /* All of a get but the inlined hit. */
 tierce_status core_get(tierce_cache *cache, const void *key, size_t key_size,
                        const tierce_get_options *options, tierce_value *value, bool not_in_l1);
@@ -59,8 +50,6 @@ tierce_status core_get(tierce_cache *cache, const void *key, size_t key_size,
 /* The rest of tierce_get_many, for the keys whose status is not yet TIERCE_OK. */
 tierce_status core_get_many(tierce_cache *cache, const tierce_key *keys, size_t count,
                             tierce_value *values, tierce_status *statuses);
-
-bool core_can_load(const struct core_request *request);
 
 /* Answers the request by loading, or by waiting for another caller's load. */
 void core_load(struct core_request *request);
