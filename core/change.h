@@ -32,9 +32,3 @@ bool core_announce(struct core_seat *seat, const struct core_source *source);
 
 /* After announcing, with no lock or gate held: keeps the journal's readers within its ring. */
 void core_pace(struct core_seat *seat);
-
-/* A put that happens only if the key is as it was at the ticket; else TIERCE_OVERTAKEN. The view
- * must have an L2 unless its host is one process. */
-struct core_entry;
-tierce_status core_put_if_unchanged(const struct core_view *view, struct core_entry *entry,
-                                    const struct base_ticket *ticket);

@@ -1,12 +1,12 @@
 /* The calls that evict on request. They record nothing in the journal but a drop's clear: as with
  * eviction for room, other processes' copies stay right. */
 #include "base/status.h"
-#include "core/entry.h"
 #include "core/hottest.h"
 #include "core/sweep.h"
 #include "core/walk.h"
 #include "host/journal.h"
 #include "host/registry.h"
+#include "l1/l1.h"
 
 static tierce_status see(tierce_cache *cache, struct core_view *view)
 {

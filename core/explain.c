@@ -12,7 +12,7 @@
 #include "core/entry.h"
 #include "core/inspect.h"
 #include "core/request.h"
-#include "core/stats.h"
+#include "core/text.h"
 #include "host/epitaphs.h"
 #include "host/journal.h"
 #include "host/registry.h"

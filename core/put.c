@@ -3,12 +3,12 @@
  * A put commits to L2 and only then appends its record, both under L2's gate, so that a reader sees
  * the old value or the new one and never neither. Where L2 cannot carry it, its record invalidates
  * the key instead, and the value lives in this process's L1 alone. */
+#include "core/put.h"
+
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/clock.h"
 #include "base/status.h"
-#include "base/value.h"
 #include "core/change.h"
 #include "core/entry.h"
 #include "core/request.h"

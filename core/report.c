@@ -10,6 +10,7 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "core/stats.h"
+#include "core/text.h"
 #include "host/figures.h"
 
 /* ---- The figures ---- */

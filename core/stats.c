@@ -4,8 +4,6 @@
 
 #include "base/clock.h"
 #include "base/status.h"
-#include "base/value.h"
-#include "core/request.h"
 #include "host/figures.h"
 #include "host/outbox.h"
 #include "host/relay.h"
@@ -88,21 +86,6 @@ void core_share_figures(struct core_seat *seat)
         host_add_totals(&seat->host, number, figures.counts, cache->shared, BASE_COUNTER_COUNT);
         host_set_gauges(&seat->host, number, figures.entries, figures.bytes, t->pressure);
     }
-}
-
-struct base_buffer core_begin_text(tierce_value *value)
-{
-    core_reset_value(value);
-    return base_value_to_buffer(value);
-}
-
-tierce_status core_end_text(tierce_value *value, const struct base_buffer *text)
-{
-    base_value_from_buffer(value, text);
-    if (!text->failed)
-        return TIERCE_OK;
-    core_reset_value(value);
-    return base_no_memory();
 }
 
 tierce_status tierce_get_stats(tierce_cache *cache, tierce_stats *stats)

@@ -17,7 +17,3 @@ void core_host_stats(struct core_seat *seat, tierce_stats *stats);
 
 /* Brings this process's part of the host's totals and gauges up to date. */
 void core_share_figures(struct core_seat *seat);
-
-/* Around writing a result as text. After a failed allocation the value is left empty. */
-struct base_buffer core_begin_text(tierce_value *value);
-tierce_status core_end_text(tierce_value *value, const struct base_buffer *text);

@@ -3,8 +3,8 @@
 #include "base/clock.h"
 #include "base/status.h"
 #include "base/value.h"
-#include "core/change.h"
 #include "core/entry.h"
+#include "core/put.h"
 #include "core/request.h"
 
 struct update {
