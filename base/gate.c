@@ -85,9 +85,7 @@ enum base_gate_result base_gate_enter(struct base_gate *gate, uint64_t patience_
         pthread_mutex_consistent(&gate->mutex);
     else if (error)
         return BASE_GATE_BLOCKED;
-    uint64_t turns = atomic_load_explicit(&gate->turns, memory_order_relaxed);
-    atomic_store_explicit(&gate->turns, turns + 1, memory_order_relaxed);
-    atomic_store_explicit(&gate->stuck_since_ms, 0, memory_order_relaxed);
+    base_gate_note_progress(gate);
     return error ? BASE_GATE_INHERITED : BASE_GATE_ENTERED;
 }
 

@@ -8,7 +8,7 @@
 
 struct base_gate {
     pthread_mutex_t mutex;
-    _Atomic uint64_t turns;          /* how often it has been entered */
+    _Atomic uint64_t turns;          /* rises with each entry, and with progress */
     _Atomic uint64_t stuck_since_ms; /* real time; zero unless a wait on this holder ran out */
     _Atomic uint64_t promised_until_ms;
 };
@@ -25,6 +25,14 @@ void base_gate_init(struct base_gate *gate);
 /* Gives up once a single holder has kept it for `patience_ms`, or after ten times that in all. */
 enum base_gate_result base_gate_enter(struct base_gate *gate, uint64_t patience_ms);
 void base_gate_leave(struct base_gate *gate);
+
+/* For the holder: tells those who wait that it is at work. */
+static inline void base_gate_note_progress(struct base_gate *gate)
+{
+    uint64_t turns = atomic_load_explicit(&gate->turns, memory_order_relaxed);
+    atomic_store_explicit(&gate->turns, turns + 1, memory_order_relaxed);
+    atomic_store_explicit(&gate->stuck_since_ms, 0, memory_order_relaxed);
+}
 
 /* How long the present holder has been known to block others. */
 uint64_t base_gate_stuck_ms(const struct base_gate *gate);

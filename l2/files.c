@@ -10,7 +10,6 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
-#include "base/hash.h"
 #include "base/status.h"
 #include "l2/internal.h"
 

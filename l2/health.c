@@ -52,14 +52,6 @@ tierce_status l2_status(struct l2 *l2, int error)
     return base_fail(TIERCE_UNAVAILABLE, "%s: %s", l2->directory, reason_for(error));
 }
 
-void l2_pulse(struct l2 *l2)
-{
-    struct base_gate *gate = &l2->shared->gate;
-    uint64_t turns = atomic_load_explicit(&gate->turns, memory_order_relaxed);
-    atomic_store_explicit(&gate->turns, turns + 1, memory_order_relaxed);
-    atomic_store_explicit(&gate->stuck_since_ms, 0, memory_order_relaxed);
-}
-
 void l2_clear_dead_readers(struct l2 *l2)
 {
     if (base_gate_enter(&l2->shared->table_gate, L2_PATIENCE_MS)) {
@@ -103,7 +95,7 @@ bool l2_await_readers(struct l2 *l2)
             shared->pinned_txn_id = oldest;
             return false;
         }
-        l2_pulse(l2);
+        base_gate_note_progress(&l2->shared->gate);
         nanosleep(&(struct timespec){0, 100000}, NULL);
     }
     return true;

@@ -211,8 +211,6 @@ int l2_evict(struct l2 *l2, uint64_t max_weight, uint64_t max_pages);
 /* Turns an error into a status with its reason, and notes one that calls for new files. */
 tierce_status l2_status(struct l2 *l2, int error);
 
-/* Tells those who wait at the write gate that its holder is at work. */
-void l2_pulse(struct l2 *l2);
 void l2_clear_dead_readers(struct l2 *l2);
 
 /* Waits briefly for readers of old snapshots to finish. False if one does not. */

@@ -4,7 +4,6 @@
 
 #include "base/clock.h"
 #include "base/hash.h"
-#include "base/status.h"
 #include "l2/internal.h"
 
 static _Thread_local unsigned usual_reader;

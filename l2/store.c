@@ -6,7 +6,7 @@
 enum {
     NODE_SIZE = 18,     /* what LMDB adds to each item in a leaf, with the key */
     RESERVE_PAGES = 10, /* enough for the smallest transaction */
-    CHUNKS_PER_PULSE = 256
+    CHUNKS_PER_PROGRESS = 256
 };
 
 uint64_t l2_ledger_checksum(const struct l2_shared *shared, const struct l2_ledger *ledger)
@@ -102,7 +102,7 @@ int l2_store_commit(struct l2 *l2)
  * adjacent ones, which a full file may not have. Small steps avoid both troubles. */
 int l2_store_step(struct l2 *l2)
 {
-    l2_pulse(l2);
+    base_gate_note_progress(&l2->shared->gate);
     if (l2->writer.whole || l2->writer.churn < l2->step_pages)
         return 0;
     int error = l2_store_commit(l2);
@@ -175,8 +175,8 @@ static int put_chunks(struct l2 *l2, uint64_t id, struct l2_part *part)
         uint64_t chunk = l2->writer.ledger.next_chunk++;
         part->chunks_checksum = base_hash(bytes, size, part->chunks_checksum);
         error = put(l2, chunk, bytes, size);
-        if (chunk % CHUNKS_PER_PULSE == 0)
-            l2_pulse(l2);
+        if (chunk % CHUNKS_PER_PROGRESS == 0)
+            base_gate_note_progress(&l2->shared->gate);
     }
     return error;
 }

@@ -168,7 +168,7 @@ static int redo(struct l2 *l2)
         int error = apply(l2, &change);
         if (error && error != MDB_NOTFOUND)
             return error;
-        l2_pulse(l2);
+        base_gate_note_progress(&l2->shared->gate);
     }
     return 0;
 }
