@@ -140,6 +140,8 @@ static tierce_status read_caches(const cJSON *json, struct base_config *config)
 
 /* ---- Rules ---- */
 
+const char *const base_rule_action_names[] = {"key", "tag", "clear", "function"};
+
 static tierce_status check_rule(const struct base_config *config, const char *path,
                                 const struct base_rule_options *rule)
 {
@@ -159,7 +161,7 @@ static tierce_status check_rule(const struct base_config *config, const char *pa
 static tierce_status pick_action(const char *path, const struct base_rule_options *written,
                                  struct base_rule *rule)
 {
-    static const char *const names[] = {"key", "tag", "clear", "function"};
+    const char *const *names = base_rule_action_names;
     const char *arguments[] = {
         [BASE_RULE_KEY] = written->key,
         [BASE_RULE_TAG] = written->tag,

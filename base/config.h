@@ -71,6 +71,9 @@ enum base_rule_action {
     BASE_RULE_FUNCTION
 };
 
+/* As a rule spells them. */
+extern const char *const base_rule_action_names[];
+
 struct base_rule {
     char *topic, *cache;
     enum base_rule_action action;

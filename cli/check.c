@@ -10,8 +10,6 @@
 #include "base/text.h"
 #include "cli/cli.h"
 
-static const char *const action_names[] = {"key", "tag", "clear", "function"};
-
 /* cJSON's calls do nothing to a NULL parent, so one flag serves for every allocation. */
 struct report {
     cJSON *root, *values;
@@ -54,7 +52,8 @@ static void add_eviction(struct report *report, cJSON *evictions, const struct b
             base_template_expand(rule->argument, event, strlen(event), &scratch, add_value, report);
         base_buffer_free(&scratch);
     }
-    const char *action = action_names[status == TIERCE_OK ? rule->action : BASE_RULE_CLEAR];
+    const char *action =
+        base_rule_action_names[status == TIERCE_OK ? rule->action : BASE_RULE_CLEAR];
     added(report, cJSON_AddNumberToObject(item, "rule", (double)index));
     added(report, cJSON_AddStringToObject(item, "cache", rule->cache));
     added(report, cJSON_AddStringToObject(item, "action", action));

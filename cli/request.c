@@ -11,6 +11,7 @@
 #include "cli/connect.h"
 #include "core/handle.h"
 #include "core/relay.h"
+#include "host/control.h"
 
 static int take_option(int option, char **argv, struct cli_request *request)
 {
@@ -101,7 +102,7 @@ static tierce_status check_host(const char *config_path, const char *directory)
                          "tierce_report or tierce_explain in the process itself",
                          config_path);
     char control[PATH_MAX];
-    snprintf(control, sizeof control, "%s/control", directory);
+    snprintf(control, sizeof control, "%s/" HOST_CONTROL_NAME, directory);
     if (access(control, R_OK | W_OK) == 0)
         return TIERCE_OK;
     return base_fail(TIERCE_UNAVAILABLE, "l2.path %s: %s", directory,

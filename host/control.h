@@ -14,6 +14,8 @@
 #include "base/util.h"
 #include "host/sweep.h"
 
+#define HOST_CONTROL_NAME "control" /* in the L2 directory */
+
 enum {
     HOST_FORMAT_VERSION = 1,
     HOST_HEARTBEATS = 4096,

@@ -98,7 +98,7 @@ bool host_is_displaced(const struct host *host)
     if (!host->directory)
         return false;
     char path[PATH_MAX];
-    snprintf(path, sizeof path, "%s/control", host->directory);
+    snprintf(path, sizeof path, "%s/" HOST_CONTROL_NAME, host->directory);
     struct stat named, held;
     if (stat(path, &named) != 0)
         return errno == ENOENT || errno == ENOTDIR;

@@ -70,7 +70,7 @@ static void remove_control(struct opening *opening)
 {
     struct host *host = opening->host;
     if (host_lock(host->lock_fd, HOST_LOCK_REMOVAL, F_WRLCK) && !host_is_displaced(host))
-        unlinkat(opening->directory_fd, "control", 0);
+        unlinkat(opening->directory_fd, HOST_CONTROL_NAME, 0);
 }
 
 static tierce_status create(struct opening *opening, const struct host_debts *debts)
@@ -206,9 +206,9 @@ static tierce_status try_control(struct opening *opening, bool impatient,
 {
     struct host *host = opening->host;
     int flags = O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW;
-    host->lock_fd = openat(opening->directory_fd, "control", flags, 0600);
+    host->lock_fd = openat(opening->directory_fd, HOST_CONTROL_NAME, flags, 0600);
     if (host->lock_fd >= 0)
-        opening->map_fd = openat(opening->directory_fd, "control", flags, 0600);
+        opening->map_fd = openat(opening->directory_fd, HOST_CONTROL_NAME, flags, 0600);
     if (opening->map_fd < 0)
         return errno == ENOENT ? AGAIN : failure(opening, "open the control file");
     if (host_is_displaced(host)) /* else both descriptors are of the one file */
