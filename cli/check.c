@@ -9,6 +9,7 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "cli/cli.h"
+#include "cli/fields.h"
 
 /* cJSON's calls do nothing to a NULL parent, so one flag serves for every allocation. */
 struct report {
@@ -100,17 +101,12 @@ static tierce_status print_json(const cJSON *json)
     return TIERCE_OK;
 }
 
-static const char *text_of(const cJSON *object, const char *name)
-{
-    return cJSON_GetStringValue(cJSON_GetObjectItem(object, name));
-}
-
 /* A value that would be invisible, or could forge a line, is shown as a JSON string. */
 static tierce_status print_eviction(const cJSON *item)
 {
-    const char *cache = text_of(item, "cache"), *action = text_of(item, "action");
-    const char *reason = text_of(item, "reason");
-    const cJSON *values = cJSON_GetObjectItem(item, "values");
+    const char *cache = cli_string(item, "cache"), *action = cli_string(item, "action");
+    const char *reason = cJSON_GetStringValue(cli_member(item, "reason"));
+    const cJSON *values = cli_member(item, "values");
     if (!values)
         printf("%s: clear%s%s\n", cache, reason ? ", because " : "", reason ? reason : "");
     else if (!values->child)
@@ -157,7 +153,7 @@ static tierce_status check(const char *path, char **event, bool as_json)
     if (report.failed || (as_json && print_json(report.root) != TIERCE_OK))
         status = base_no_memory();
     else if (!as_json && status == TIERCE_OK && event)
-        status = print_evictions(cJSON_GetObjectItem(report.root, "evictions"));
+        status = print_evictions(cli_member(report.root, "evictions"));
     else if (!as_json && status == TIERCE_OK)
         printf("%s is valid: %zu cache%s, %zu rule%s\n", path, config.cache_count,
                config.cache_count == 1 ? "" : "s", config.rule_count,

@@ -1,7 +1,6 @@
 /* POST /publish/TOPIC, and GET /healthz, /metrics and /status. */
 #include "cli/http_routes.h"
 
-#include <cJSON.h>
 #include <inttypes.h>
 #include <string.h>
 
@@ -24,12 +23,8 @@ struct query {
 
 static void write_string(struct base_buffer *json, const char *name, const char *value)
 {
-    char quoted[6 * BASE_ERROR_SIZE + 8]; /* An escape takes up to six bytes. */
-    cJSON string = {.type = cJSON_String, .valuestring = (char *)value};
-    if (cJSON_PrintPreallocated(&string, quoted, sizeof quoted, false))
-        base_buffer_printf(json, "\"%s\":%s", name, quoted);
-    else
-        json->failed = true;
+    base_buffer_printf(json, "\"%s\":", name);
+    base_append_quoted(json, value, strlen(value));
 }
 
 void cli_http_fail(struct cli_http_exchange *exchange, unsigned status)
