@@ -11,6 +11,7 @@
 #include "base/clock.h"
 #include "base/status.h"
 #include "base/util.h"
+#include "cli/input.h"
 
 enum {
     MAX_PASSWORD_SIZE = 4096

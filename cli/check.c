@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "cli/cli.h"
 #include "cli/fields.h"
+#include "cli/input.h"
 
 /* cJSON's calls do nothing to a NULL parent, so one flag serves for every allocation. */
 struct report {

@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "base/buffer.h"
+#include "base/units.h"
 #include "tierce.h"
 
 enum {
@@ -29,23 +30,13 @@ __attribute__((format(printf, 1, 2))) int cli_usage(const char *format, ...);
 /* Prints any bytes as a JSON string that is safe to show. */
 void cli_print_quoted(const char *text, size_t size);
 
-/* Lines as people save them: without a BOM, a line ending or blank lines. Starts as {file}. */
-struct cli_lines {
-    FILE *file;
-    size_t number; /* of the last line read */
-    struct base_buffer line;
-};
-
-/* TIERCE_NOT_FOUND at the end, and TIERCE_TOO_LARGE for a line over `max_size`. */
-tierce_status cli_lines_next(struct cli_lines *lines, size_t max_size);
-
-/* Reads a whole file, or standard input for "-", but stops soon after `limit` bytes. */
-tierce_status cli_read_input(const char *path, struct base_buffer *input, size_t limit);
-
 /* Complains of the option that getopt_long has just refused, and returns CLI_USAGE. main has
  * silenced getopt's own messages. Start the option string with ':' to tell a missing value apart.
  */
 int cli_bad_option(int option, char **argv);
+
+/* Reads a flag's duration or size, which must not be zero. CLI_USAGE after a complaint. */
+int cli_quantity(const char *flag, enum base_quantity kind, const char *text, uint64_t *value);
 
 /* The subcommand that is running, for messages. NULL until main has found it. */
 extern const char *cli_command_name;

@@ -6,13 +6,6 @@ enum {
     PATIENCE_MS = 5000 /* paces a listener's pings */
 };
 
-int cli_quantity(const char *flag, enum base_quantity kind, const char *text, uint64_t *value)
-{
-    if (base_quantity_parse(kind, text, value) != TIERCE_OK)
-        return cli_usage("%s: %s", flag, tierce_last_error());
-    return *value ? CLI_DONE : cli_usage("%s cannot be zero", flag);
-}
-
 int cli_connect_option(struct cli_connection *connection, int option, char **argv)
 {
     struct base_bus_config *config = &connection->config;

@@ -3,7 +3,6 @@
 
 #include <getopt.h>
 
-#include "base/units.h"
 #include "bus/bus.h"
 #include "cli/cli.h"
 
@@ -48,6 +47,3 @@ int cli_connect_option(struct cli_connection *connection, int option, char **arg
 
 /* Fills in the defaults and opens the bus. Close it with bus_close. */
 int cli_connect(struct cli_connection *connection);
-
-/* Reads a flag's duration or size, which must not be zero. */
-int cli_quantity(const char *flag, enum base_quantity kind, const char *text, uint64_t *value);

@@ -8,7 +8,7 @@
 #include "base/status.h"
 #include "bus/broker/broker.h"
 #include "bus/socket.h"
-#include "cli/cli.h"
+#include "cli/input.h"
 
 enum {
     MIN_TOKEN_SIZE = 16,

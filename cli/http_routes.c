@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "cli/connect.h"
+#include "cli/input.h"
 
 enum {
     LONGEST_WAIT_MS = 600000

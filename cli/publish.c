@@ -9,9 +9,9 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "cli/connect.h"
+#include "cli/input.h"
 
 enum {
-
     GROUP_BYTES = 1 << 20
 };
 

@@ -1,6 +1,7 @@
 /* tierce put: stores a value, and waits until no host can serve the older one. */
 #include <string.h>
 
+#include "cli/input.h"
 #include "cli/request.h"
 #include "core/handle.h"
 

@@ -14,6 +14,7 @@
 #include "base/status.h"
 #include "base/util.h"
 #include "cli/cli.h"
+#include "cli/input.h"
 
 enum {
     PROGRESS_REQUESTS = 1 << 14,

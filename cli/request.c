@@ -8,7 +8,6 @@
 
 #include "base/clock.h"
 #include "base/status.h"
-#include "cli/connect.h"
 #include "core/handle.h"
 #include "core/relay.h"
 #include "host/control.h"

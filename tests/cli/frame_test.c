@@ -3,6 +3,7 @@
 
 #include "base/text.h"
 #include "cli/cli.h"
+#include "cli/input.h"
 #include "tests/support/command.h"
 
 START_TEST(every_listed_command_has_help)
