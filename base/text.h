@@ -1,4 +1,4 @@
-/* UTF-8, and the quantities that people write with units. */
+/* UTF-8: checking it, and quoting any bytes as it. */
 #pragma once
 
 #include <stdbool.h>

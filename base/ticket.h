@@ -1,3 +1,4 @@
+/* What a load or put must show before its result is stored. */
 #pragma once
 
 #include <stdint.h>

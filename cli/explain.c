@@ -145,7 +145,7 @@ static int run(int argc, char **argv)
 
 const struct cli_command cli_explain_command = {
     .name = "explain",
-    .summary = "say whether a key is cached, or what removed it",
+    .summary = "Say whether a key is cached, or what removed it",
     .help = "Usage: tierce explain --config FILE [--json] CACHE KEY\n"
             "\n"
             "Shows the key's age, deadline and tags, or the change or event that removed it.\n"

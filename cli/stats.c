@@ -127,7 +127,7 @@ static int run(int argc, char **argv)
 
 const struct cli_command cli_stats_command = {
     .name = "stats",
-    .summary = "show this host's caches, summed over its processes",
+    .summary = "Show this host's caches, summed over its processes",
     .help = "Usage: tierce stats --config FILE [--json | --prometheus]\n"
             "\n"
             "Shows every cache of the host that shares the configuration's l2.path. Counts\n"

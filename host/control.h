@@ -86,7 +86,7 @@ struct host_rule_slot {
 struct host_claim {
     uint64_t id, position, generation, began_ms, deadline_ms;
     uint32_t member;
-    _Atomic uint32_t state; /* a futex; see claims.c */
+    _Atomic uint32_t state; /* a futex; see loads.c */
 };
 
 /* The latest changes of seven keys or tags, and a bound on those it has had to forget. */
