@@ -241,12 +241,14 @@ TIERCE_API tierce_status tierce_clear(tierce_cache *cache);
 /* Ends an entry's TTL now, but leaves it for stale_while_revalidate and stale_if_error. */
 TIERCE_API tierce_status tierce_expire(tierce_cache *cache, const void *key, size_t key_size);
 
+typedef enum {
+    TIERCE_CHANGE_PUT,
+    TIERCE_CHANGE_INVALIDATE,
+    TIERCE_CHANGE_INVALIDATE_TAG /* key holds the tag */
+} tierce_change_kind;
+
 typedef struct {
-    enum {
-        TIERCE_CHANGE_PUT,
-        TIERCE_CHANGE_INVALIDATE,
-        TIERCE_CHANGE_INVALIDATE_TAG /* key holds the tag */
-    } kind;
+    tierce_change_kind kind;
     tierce_key key;
     const void *data;
     size_t size;

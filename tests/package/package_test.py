@@ -77,14 +77,14 @@ class InstalledChecks:
                   *self.flags())
         self.assertEqual(self.call("./a.out"), "hello\n")
 
-    def test_both_libraries_export_only_the_headers_names(self):
+    def test_both_libraries_export_exactly_the_headers_names(self):
         header = (self.prefix / "include/tierce.h").read_text()
         declared = set(re.findall(r"^TIERCE_API [^(]*?(\w+)\(", header, re.MULTILINE))
         for option, name in ("-D", "libtierce.so"), ("-g", "libtierce.a"):
             symbols = self.call("nm", option, "--defined-only", self.lib / name)
             exported = set(re.findall(r" [^A] ([\w.]+)", symbols))
             self.assertIn("tierce_get", exported)
-            self.assertEqual(exported - declared, set())
+            self.assertEqual(exported, declared)
 
     def test_the_library_links_neither_http_nor_postgres(self):
         self.assertIn("libzmq.so.5", self.needed(self.lib / "libtierce.so"))

@@ -8,9 +8,11 @@ int main(void)
 {
     tierce *t = NULL;
     tierce_value value = {0};
+    tierce_change removal = {TIERCE_CHANGE_INVALIDATE, {"old", 3}, NULL, 0, NULL};
     if (tierce_open("{\"l2\": {\"path\": \"l2\", \"max_size\": \"1MiB\"}, \"caches\": {\"c\": {}}}",
                     &t) ||
         tierce_put(tierce_cache_named(t, "c"), "key", 3, "hello", 5, NULL) ||
+        tierce_apply(tierce_cache_named(t, "c"), &removal, 1) ||
         tierce_get(tierce_cache_named(t, "c"), "key", 3, &value))
         return fprintf(stderr, "%s\n", tierce_last_error()) > 0;
     puts(value.data);
