@@ -4,7 +4,6 @@
 
 #include <errno.h>
 #include <limits.h>
-#include <string.h>
 
 #include "base/clock.h"
 #include "base/status.h"
