@@ -144,6 +144,8 @@ void actor_tend(struct actor *actor)
     tierce_cache *cache = actor->handles->caches[draw(CACHES)];
     if (one_in(20))
         tierce_shrink(cache, KEYS - draw(KEYS / 4), NULL);
+    else if (one_in(50))
+        tierce_cache_drop(cache);
     else if (one_in(4))
         tierce_evict_expired(cache, NULL);
     else

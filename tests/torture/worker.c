@@ -31,7 +31,6 @@ static void write_config(struct base_buffer *json, const char *directory, const 
                        " \"bus\": {\"broker\": \"%s\", \"max_staleness\": \"%dms\","
                        " \"timeout\": \"300ms\", \"host_name\": \"host %u\"},"
                        " \"memory\": {\"watch\": false}, \"caches\": {"
-                       " \"counts\": {\"scope\": \"host\"},"
                        " \"ballast\": {\"scope\": \"host\", \"max_entries\": 4}",
                        directory, L2_BYTES, broker, STALENESS_MS, own_host);
     for (const struct cache_plan *plan = cache_plans; plan < cache_plans + CACHES; plan++)
@@ -70,13 +69,19 @@ static tierce_status evict_by_id(void *arg, const char *topic, const char *json,
 static tierce_status warm(void *plan, tierce_cache *cache)
 {
     struct reading reading =
-        judge_expect("a warmer's get", (unsigned)((struct cache_plan *)plan - cache_plans),
+        judge_expect("a callback's get", (unsigned)((struct cache_plan *)plan - cache_plans),
                      draw(KEYS), judge_moment());
     tierce_key key = subject_names[reading.key];
     tierce_value value = {0};
     judge_read(&reading, tierce_get(cache, key.data, key.size, &value), &value);
     tierce_value_free(&value);
     return TIERCE_OK;
+}
+
+static void receive(void *plan, const char *topic, const char *json)
+{
+    (void)topic, (void)json;
+    warm(plan, handles.caches[(struct cache_plan *)plan - cache_plans]);
 }
 
 static void open_handles(const char *directory, const char *broker)
@@ -93,7 +98,7 @@ static void open_handles(const char *directory, const char *broker)
     must(status);
     base_buffer_free(&json);
 
-    handles.counts = tierce_cache_named(handles.t, "counts");
+    must(tierce_cache_add(handles.t, "counts", "{\"scope\": \"host\"}", &handles.counts));
     handles.ballast = tierce_cache_named(handles.t, "ballast");
     for (unsigned cache = 0; cache < CACHES; cache++) {
         void *plan = (void *)&cache_plans[cache];
@@ -104,6 +109,8 @@ static void open_handles(const char *directory, const char *broker)
             must(tierce_set_batch_origin(handles.caches[cache], origin_load_many, plan));
         must(tierce_set_warmer(handles.caches[cache], warm, plan));
     }
+    if (one_in(2)) /* refused while the broker is out of reach */
+        tierce_subscribe(handles.t, "plain:*", receive, (void *)cache_plans);
 }
 
 /* ---- Running ---- */
