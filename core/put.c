@@ -15,8 +15,7 @@
 #include "core/shared.h"
 
 struct put {
-    tierce_value value; /* a window on the caller's bytes */
-    tierce_reply reply;
+    struct base_buffer tags; /* behind the entry's */
     struct core_entry entry;
 };
 
@@ -34,19 +33,21 @@ static enum host_record_kind invalidation_kind(const tierce_change *change)
     return change->kind == TIERCE_CHANGE_INVALIDATE_TAG ? HOST_RECORD_TAG : HOST_RECORD_KEY;
 }
 
-/* Free put->reply.tags afterwards, whatever the status. */
+/* Free put->tags afterwards, whatever the status. */
 static tierce_status prepare(const struct core_view *view, const tierce_change *change,
                              const struct base_ticket *ticket, struct put *put)
 {
-    put->value.data = (char *)change->data;
-    put->value.size = change->size;
-    put->reply = (tierce_reply){.value = &put->value};
+    tierce_value value; /* a window on the caller's bytes */
+    value.data = (char *)change->data;
+    value.size = change->size;
+    tierce_reply reply = {.value = &value};
     tierce_status status = origin_check_value(change->data, change->size);
     if (status == TIERCE_OK)
-        status = origin_reply_options(&put->reply, change->options);
+        status = origin_reply_options(&reply, change->options);
     tierce_key key = {change->key.size ? change->key.data : "", change->key.size};
     put->entry.id = host_id(view->host, view->number, key.data, key.size);
-    core_make_entry(view, key, ticket, &put->reply, false, &put->entry);
+    core_make_entry(view, key, ticket, &reply, false, &put->entry);
+    put->tags = reply.tags;
     return status;
 }
 
@@ -92,7 +93,7 @@ static void keep_first(tierce_status *first, tierce_status status)
 static tierce_status begin_change(const struct core_view *view, const tierce_change *change,
                                   bool carry, struct put *put)
 {
-    put->reply.tags = (struct base_buffer){0};
+    put->tags = (struct base_buffer){0};
     put->entry.in_l2 = TIERCE_UNAVAILABLE;
     tierce_status status = check_change(change);
     if (status != TIERCE_OK)
@@ -128,7 +129,7 @@ static bool apply_through_l2(const struct core_view *view, const tierce_change *
     for (size_t i = 0; i < count; i++) {
         if (committed && puts[i].entry.in_l2 == TIERCE_OK)
             keep_first(&first, record_put(view, &puts[i].entry));
-        base_buffer_free(&puts[i].reply.tags);
+        base_buffer_free(&puts[i].tags);
     }
     l2_unlock(view->l2);
     if (committed)
@@ -154,7 +155,7 @@ static tierce_status apply_run(const struct core_view *view, const tierce_change
     }
     for (size_t i = 0; i < count; i++) {
         keep_first(&status, begin_change(view, &changes[i], false, &one));
-        base_buffer_free(&one.reply.tags);
+        base_buffer_free(&one.tags);
     }
     return status;
 }
@@ -221,7 +222,7 @@ static tierce_status put_as_load(tierce_cache *cache, const tierce_change *chang
         core_store_loads(&view, &put.entry);
         status = core_stored_status(&put.entry);
     }
-    base_buffer_free(&put.reply.tags);
+    base_buffer_free(&put.tags);
     if (status == TIERCE_OVERTAKEN)
         base_set_error("cache %s: the key has changed since the miss", cache->config.name);
     return status;
