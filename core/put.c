@@ -93,8 +93,7 @@ static void keep_first(tierce_status *first, tierce_status status)
 static tierce_status begin_change(const struct core_view *view, const tierce_change *change,
                                   bool carry, struct put *put)
 {
-    put->tags = (struct base_buffer){0};
-    put->entry.in_l2 = TIERCE_UNAVAILABLE;
+    *put = (struct put){.entry.in_l2 = TIERCE_UNAVAILABLE};
     tierce_status status = check_change(change);
     if (status != TIERCE_OK)
         return status;

@@ -202,15 +202,15 @@ static void delivered(void *arg)
 
 tierce_status core_drain_outbox(tierce *t, uint64_t until_ms, bool impatient)
 {
-    struct core_seat *seat = NULL, *present;
     struct host_outbox_goal goal;
-    for (;; usleep(100)) {
-        tierce_status status = core_seat(t, base_now_ms(), &present);
+    for (uint64_t host = 0;; usleep(100)) {
+        struct core_seat *seat;
+        tierce_status status = core_seat(t, base_now_ms(), &seat);
         if (status != TIERCE_OK)
             return status;
-        if (present != seat)
-            host_outbox_set_goal(&present->host, &goal);
-        seat = present;
+        if (seat->host.control->identity.id != host)
+            host_outbox_set_goal(&seat->host, &goal);
+        host = seat->host.control->identity.id;
         /* A retired host's outbox empties by moving to the next. */
         if (host_outbox_reached(&seat->host, &goal) && !core_is_retired(seat))
             return TIERCE_OK;
@@ -268,7 +268,7 @@ static void take_turn(struct relay *relay)
 void *core_relay(void *handle)
 {
     tierce *t = handle;
-    struct relay relay = {0};
+    struct relay relay = {t->seat};
     while (!t->closing) {
         struct core_seat *seat;
         if (core_seat(t, base_now_ms(), &seat) != TIERCE_OK) {
@@ -281,8 +281,7 @@ void *core_relay(void *handle)
         take_turn(&relay);
     }
     step_down(&relay, false);
-    if (relay.seat)
-        host_resign_office(&relay.seat->host);
+    host_resign_office(&relay.seat->host);
     base_buffer_free(&relay.scratch);
     return NULL;
 }

@@ -212,7 +212,7 @@ static void damage(const char *path, int how, unsigned *seed)
         if (memcmp(page, zeros, sizeof page) == 0 || rand_r(seed) % 2)
             continue;
         for (size_t i = 0; i < sizeof page; i++)
-            page[i] = how == 1 ? 0 : (char)rand_r(seed);
+            page[i] = (char)(how == 1 ? 0 : rand_r(seed));
         ck_assert_int_eq(pwrite(fd, page, sizeof page, at), sizeof page);
     }
     close(fd);
