@@ -1,4 +1,5 @@
 base_lib = static_library('base',
+  'address.c',
   'buffer.c',
   'clock.c',
   'config.c',

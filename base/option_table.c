@@ -1,4 +1,5 @@
 /* Every option. After changing a row, run `./run docs` to bring the reference up to date. */
+#include "base/address.h"
 #include "base/options.h"
 
 #define KIB UINT64_C(1024)
@@ -29,7 +30,7 @@
       "The most that all caches together keep there.")
 
 #define BUS_OPTIONS(X)                                                                             \
-    X("broker", broker, TEXT, 1, 512, 0, "tcp://127.0.0.1:7480",                                   \
+    X("broker", broker, TEXT, 1, 512, 0, BASE_DEFAULT_BROKER,                                      \
       "The broker's `--listen` endpoint: `tcp://HOST:PORT` or `ipc://PATH`.")                      \
     X("max_staleness", max_staleness_ms, DURATION, 50, DAY, 5 * SECOND, NULL,                      \
       "How long a host that is cut off may serve a value that an event has invalidated.")          \

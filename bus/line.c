@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <limits.h>
 
+#include "base/address.h"
 #include "base/clock.h"
 #include "base/status.h"
 #include "base/util.h"
@@ -38,8 +39,8 @@ static tierce_status read_keys(struct bus_dialer *dialer)
 tierce_status bus_dialer_init(struct bus_dialer *dialer, const struct base_bus_config *config)
 {
     dialer->config = config;
-    struct bus_address address;
-    tierce_status status = bus_parse_endpoint(config->broker, &address);
+    struct base_address address;
+    tierce_status status = base_parse_endpoint(config->broker, &address);
     if (status == TIERCE_OK && config->key_file)
         status = read_keys(dialer);
     if (status != TIERCE_OK)

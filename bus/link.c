@@ -32,7 +32,7 @@ struct bus_link {
     const struct bus_dialer *dialer;
     struct bus_link_hooks hooks;
     void *arg;
-    char name[BUS_HOST_SIZE];
+    char name[BUS_HOST_NAME_SIZE];
     uint64_t interval_ms, silence_ms;
 
     struct bus_line line;

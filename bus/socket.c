@@ -1,59 +1,15 @@
-/* Endpoints and socket calls. Even a call that does not block polls inside libzmq, so a signal can
- * interrupt it; each is tried again. */
+/* Even a call that does not block polls inside libzmq, so a signal can interrupt it; each is tried
+ * again. */
 #include "bus/socket.h"
 
 #include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
-#include <sys/un.h>
 #include <unistd.h>
 
 #include "base/hash.h"
 #include "base/status.h"
-
-enum {
-    SCHEME_SIZE = sizeof "tcp://" - 1,
-    MAX_PATH_SIZE = sizeof((struct sockaddr_un){0}).sun_path - sizeof ".events"
-};
-
-bool bus_parse_address(const char *text, struct bus_address *address)
-{
-    *address = (struct bus_address){0};
-    const char *colon = strrchr(text, ':');
-    if (!colon || colon[1 + strspn(colon + 1, "0123456789")] != '\0')
-        return false;
-    unsigned long port = strtoul(colon + 1, NULL, 10);
-    size_t size = (size_t)(colon - text);
-    bool bracketed = text[0] == '[' && colon[-1] == ']';
-    if (bracketed) {
-        text++;
-        size -= 2;
-    }
-    if (port == 0 || port > UINT16_MAX || size == 0 || size >= sizeof address->host ||
-        strcspn(text, bracketed ? " /;[]" : " /;[]:") < size)
-        return false;
-    memcpy(address->host, text, size);
-    address->port = (unsigned)port;
-    return true;
-}
-
-tierce_status bus_parse_endpoint(const char *endpoint, struct bus_address *address)
-{
-    if (strncmp(endpoint, "tcp://", SCHEME_SIZE) == 0 &&
-        bus_parse_address(endpoint + SCHEME_SIZE, address))
-        return TIERCE_OK;
-    if (strncmp(endpoint, "ipc://", SCHEME_SIZE) != 0 || !endpoint[SCHEME_SIZE])
-        return base_fail(TIERCE_INVALID,
-                         "\"%s\" is not an endpoint; write tcp://HOST:PORT or ipc://PATH",
-                         endpoint);
-    *address = (struct bus_address){.path = endpoint + SCHEME_SIZE};
-    if (strlen(address->path) > MAX_PATH_SIZE)
-        return base_fail(TIERCE_INVALID, "%s: a socket's path may have %d bytes at most", endpoint,
-                         MAX_PATH_SIZE);
-    return TIERCE_OK;
-}
 
 void bus_socket_set(void *socket, int option, int value)
 {

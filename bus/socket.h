@@ -1,5 +1,5 @@
-/* What both ends need of ZeroMQ: endpoints, and socket calls that never block. A socket belongs to
- * one thread at a time. */
+/* What both ends need of ZeroMQ: socket calls that never block. A socket belongs to one thread at a
+ * time. */
 #pragma once
 
 #include <zmq.h>
@@ -7,24 +7,10 @@
 #include "bus/wire.h"
 
 enum {
-    BUS_HOST_SIZE = 256,
-
     /* libzmq cuts off a peer that sends a larger part. It is well over the limit on an event, so
      * that a publisher who overshoots that is told. */
     BUS_MAX_PART_SIZE = 8 << 20
 };
-
-struct bus_address {
-    char host[BUS_HOST_SIZE]; /* without brackets */
-    unsigned port;
-    const char *path; /* for ipc://, and NULL otherwise; points into the endpoint */
-};
-
-/* "HOST:PORT" or "[IPV6]:PORT". */
-bool bus_parse_address(const char *text, struct bus_address *address);
-
-/* "tcp://" and an address, or "ipc://" and a path. */
-tierce_status bus_parse_endpoint(const char *endpoint, struct bus_address *address);
 
 /* A socket for that endpoint that drops what is unsent when it closes, or NULL. */
 void *bus_socket_open(void *context, int type, const char *endpoint);

@@ -15,6 +15,7 @@
 enum {
     BUS_WIRE_VERSION = 1,
     BUS_MESSAGE_OVERHEAD = 14,
+    BUS_HOST_NAME_SIZE = 256,   /* with its NUL; the broker's log stores it so */
     BUS_BATCH_SIZE = 128 << 10, /* A payload takes no further message once it is this large. */
 
     /* The broker stops feeding a relay that has this much unread, as bus_wire_cost counts it. */

@@ -1,12 +1,14 @@
 /* tierce broker: runs the broker and its HTTP server on one thread, until a signal. */
+#include <getopt.h>
 #include <string.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "base/address.h"
 #include "base/clock.h"
 #include "base/util.h"
 #include "bus/broker/broker.h"
-#include "cli/connect.h"
+#include "cli/cli.h"
 #include "cli/http.h"
 #include "cli/service.h"
 
@@ -131,7 +133,7 @@ static tierce_status serve(const struct settings *settings, struct broker *broke
 
 static int run(int argc, char **argv)
 {
-    struct settings settings = {{.listen = CLI_DEFAULT_BROKER,
+    struct settings settings = {{.listen = BASE_DEFAULT_BROKER,
                                  .log_bytes = DEFAULT_LOG_BYTES,
                                  .log = {cli_service_log, &settings.verbose}},
                                 {DEFAULT_HTTP}};
@@ -164,7 +166,7 @@ const struct cli_command cli_broker_command = {
     "Usage: tierce broker --data DIR [--listen ENDPOINT] [--http HOST:PORT]\n\n"
     "Runs until SIGTERM or SIGINT, and logs to standard error.\n\n"
     "  --data DIR             where the log is kept; made if it is missing\n"
-    "  --listen ENDPOINT      for hosts and publishers; default " CLI_DEFAULT_BROKER ".\n"
+    "  --listen ENDPOINT      for hosts and publishers; default " BASE_DEFAULT_BROKER ".\n"
     "                         Subscribers use the next port up, or for ipc:// PATH.events\n"
     "  --http HOST:PORT       or \"off\"; default " DEFAULT_HTTP ", unless that is taken\n"
     "  --log-size SIZE        the most that the log takes on disk; default 256MiB\n"

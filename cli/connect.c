@@ -32,7 +32,7 @@ int cli_connect(struct cli_connection *connection)
     if (!config->key_file != !config->broker_key_file)
         return cli_usage("CURVE needs both --key-file and --broker-key-file");
     if (!config->broker)
-        config->broker = CLI_DEFAULT_BROKER;
+        config->broker = BASE_DEFAULT_BROKER;
     if (!config->timeout_ms)
         config->timeout_ms = DEFAULT_TIMEOUT_MS;
     config->max_staleness_ms = PATIENCE_MS;

@@ -3,10 +3,9 @@
 
 #include <getopt.h>
 
+#include "base/address.h"
 #include "bus/bus.h"
 #include "cli/cli.h"
-
-#define CLI_DEFAULT_BROKER "tcp://127.0.0.1:7480"
 
 enum {
     CLI_DEFAULT_WAIT_MS = 30000 /* for confirmation */
@@ -28,7 +27,7 @@ enum {
     {"timeout", required_argument, NULL, CLI_OPTION_TIMEOUT}
 
 #define CLI_CONNECT_HELP                                                                           \
-    "  --broker ENDPOINT       default " CLI_DEFAULT_BROKER "\n"                                   \
+    "  --broker ENDPOINT       default " BASE_DEFAULT_BROKER "\n"                                  \
     "  --broker-key-file FILE  the broker's public key, if it uses CURVE\n"                        \
     "  --key-file FILE         this client's secret key, likewise\n"                               \
     "  --timeout DURATION      how long to wait for the broker; default 3s\n"

@@ -9,9 +9,9 @@
 #include <sys/queue.h>
 #include <unistd.h>
 
+#include "base/address.h"
 #include "base/clock.h"
 #include "base/status.h"
-#include "bus/socket.h"
 #include "cli/http_routes.h"
 
 enum {
@@ -32,7 +32,7 @@ struct client {
 
 struct cli_http {
     const char *address_text;
-    struct bus_address address;
+    struct base_address address;
     struct cli_http_guard guard;
     struct broker *broker;
     struct MHD_Daemon *daemon;
@@ -184,10 +184,10 @@ static size_t unescape(void *arg, struct MHD_Connection *connection, char *text)
 
 static tierce_status prepare(struct cli_http *http, const struct cli_http_options *options)
 {
-    if (!bus_parse_address(options->address, &http->address))
+    if (!base_parse_address(options->address, &http->address))
         return base_fail(TIERCE_INVALID, "--http: \"%s\" is not HOST:PORT or \"off\"",
                          options->address);
-    http->guard.loopback = broker_is_loopback(http->address.host);
+    http->guard.loopback = base_is_loopback(http->address.host);
     if (options->token_file)
         return cli_http_guard_read_token(&http->guard, options->token_file);
     if (!http->guard.loopback && !options->insecure)

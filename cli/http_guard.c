@@ -5,9 +5,8 @@
 #include <errno.h>
 #include <string.h>
 
+#include "base/address.h"
 #include "base/status.h"
-#include "bus/broker/broker.h"
-#include "bus/socket.h"
 #include "cli/input.h"
 
 enum {
@@ -57,11 +56,11 @@ static bool has_token(const struct base_buffer *token, const char *authorization
 /* Any other name may be one that a web site has pointed at loopback. */
 static bool names_loopback(const char *host)
 {
-    char with_port[BUS_HOST_SIZE];
+    char with_port[BASE_HOST_SIZE];
     snprintf(with_port, sizeof with_port, "%s:80", host);
-    struct bus_address address;
-    return (bus_parse_address(host, &address) || bus_parse_address(with_port, &address)) &&
-           broker_is_loopback(address.host);
+    struct base_address address;
+    return (base_parse_address(host, &address) || base_parse_address(with_port, &address)) &&
+           base_is_loopback(address.host);
 }
 
 unsigned cli_http_guard_check(const struct cli_http_guard *guard, struct MHD_Connection *connection)

@@ -58,6 +58,3 @@ bool broker_is_healthy(struct broker *broker);
 /* As JSON, and as Prometheus text. */
 void broker_write_status(const struct broker *broker, struct base_buffer *text);
 void broker_write_metrics(const struct broker *broker, struct base_buffer *text);
-
-/* Whether the host is "localhost" or a loopback address. */
-bool broker_is_loopback(const char *host);

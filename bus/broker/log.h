@@ -6,7 +6,6 @@
 
 #include "bus/broker/broker.h"
 #include "bus/broker/seal.h"
-#include "bus/socket.h"
 
 enum {
     BROKER_MAX_EPOCHS = 200
@@ -22,7 +21,7 @@ struct broker_history {
 struct broker_lease {
     uint64_t relay, host;
     uint64_t length_ms;
-    char name[BUS_HOST_SIZE];
+    char name[BUS_HOST_NAME_SIZE];
 };
 
 struct broker_log {

@@ -1,10 +1,10 @@
 /* Binds the sockets, with the limits that bound what a peer can make libzmq hold. */
 #include "bus/broker/ports.h"
 
-#include <arpa/inet.h>
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/un.h>
 #include <unistd.h>
@@ -25,20 +25,11 @@ enum {
     GOODBYE_MS = 100 /* for the last acknowledgements to leave */
 };
 
-bool broker_is_loopback(const char *host)
-{
-    struct in_addr v4;
-    struct in6_addr v6;
-    return strcmp(host, "localhost") == 0 ||
-           (inet_pton(AF_INET, host, &v4) == 1 && ntohl(v4.s_addr) >> 24 == IN_LOOPBACKNET) ||
-           (inet_pton(AF_INET6, host, &v6) == 1 && IN6_IS_ADDR_LOOPBACK(&v6));
-}
-
 static tierce_status check_endpoint(const char *endpoint, const struct broker_options *options,
-                                    struct bus_address *address)
+                                    struct base_address *address)
 {
-    tierce_status status = bus_parse_endpoint(endpoint, address);
-    if (status != TIERCE_OK || address->path || broker_is_loopback(address->host) ||
+    tierce_status status = base_parse_endpoint(endpoint, address);
+    if (status != TIERCE_OK || address->path || base_is_loopback(address->host) ||
         options->key_file || options->insecure)
         return status;
     return base_fail(TIERCE_INVALID,
@@ -49,7 +40,7 @@ static tierce_status check_endpoint(const char *endpoint, const struct broker_op
 
 tierce_status broker_ports_prepare(struct broker_ports *ports, const struct broker_options *options)
 {
-    struct bus_address address;
+    struct base_address address;
     tierce_status status = TIERCE_OK;
     if (options->pub_listen)
         status = check_endpoint(options->pub_listen, options, &address);

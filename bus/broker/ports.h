@@ -1,12 +1,13 @@
 /* The broker's listening sockets, and who may connect to them. One thread. */
 #pragma once
 
+#include "base/address.h"
 #include "bus/broker/broker.h"
 #include "bus/keys.h"
 #include "bus/socket.h"
 
 enum {
-    BROKER_ENDPOINT_SIZE = BUS_HOST_SIZE + 32
+    BROKER_ENDPOINT_SIZE = BASE_HOST_SIZE + 32
 };
 
 struct broker_ports {

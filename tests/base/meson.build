@@ -1,4 +1,4 @@
-foreach name : ['config', 'event', 'gate', 'memory', 'reference', 'template']
+foreach name : ['address', 'config', 'event', 'gate', 'memory', 'reference', 'template']
   test('base_' + name, executable(name + '_test', name + '_test.c', dependencies: command_dep),
     suite: 'base')
 endforeach

@@ -1,9 +1,9 @@
-/* Frames, packed messages, endpoints and key files. */
+/* Frames, packed messages and key files. */
 #include <stdlib.h>
 #include <string.h>
 
 #include "bus/keys.h"
-#include "bus/socket.h"
+#include "bus/wire.h"
 #include "tests/support/command.h"
 
 #define KEY "rq:rM>}U?@Lns47E1%kR.o@n%FcmmsL/@{H8]yf7"
@@ -53,21 +53,6 @@ START_TEST(message_keeps_its_bytes_and_a_cut_one_is_refused)
 }
 END_TEST
 
-START_TEST(endpoints_are_checked)
-{
-    struct bus_address address;
-    assert_ok(bus_parse_endpoint("tcp://[::1]:7480", &address));
-    ck_assert(strcmp(address.host, "::1") == 0 && address.port == 7480);
-    assert_ok(bus_parse_endpoint("ipc:///run/bus", &address));
-    ck_assert_str_eq(address.path, "/run/bus");
-    const char *wrong[] = {"",           "a:1",         "tcp://a",   "tcp://a:",      "tcp://:1",
-                           "tcp://a:0",  "tcp://a:1x",  "tcp://[:1", "tcp://a:65536", "tcp://::1:1",
-                           "tcp://[]:1", "tcp://a;b:1", "ipc://",    "inproc://a"};
-    for (size_t i = 0; i < sizeof wrong / sizeof *wrong; i++)
-        ck_assert_msg(bus_parse_endpoint(wrong[i], &address) == TIERCE_INVALID, "%s", wrong[i]);
-}
-END_TEST
-
 START_TEST(key_file_may_have_a_bom_crlf_blank_lines_and_comments)
 {
     const char *path = command_file("allowed", "\xEF\xBB\xBF# web\r\n\r\n" BUS_PUBLIC_LABEL " " KEY
@@ -97,7 +82,6 @@ Suite *test_suite(void)
     tcase_add_loop_test(tests, frame_survives_the_wire_but_not_a_changed_or_missing_byte, 0,
                         BUS_FRAME_TYPES);
     tcase_add_test(tests, message_keeps_its_bytes_and_a_cut_one_is_refused);
-    tcase_add_test(tests, endpoints_are_checked);
     tcase_add_test(tests, key_file_may_have_a_bom_crlf_blank_lines_and_comments);
     tcase_add_test(tests, secret_key_is_refused_as_a_public_one_and_not_quoted);
     return suite;
