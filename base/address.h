@@ -18,7 +18,7 @@ struct base_address {
 /* "HOST:PORT" or "[IPV6]:PORT". */
 bool base_parse_address(const char *text, struct base_address *address);
 
-/* "tcp://" and an address, or "ipc://" and a path. */
+/* "tcp://" and an address, or "ipc://" and a path. A path too long is set, but refused. */
 tierce_status base_parse_endpoint(const char *endpoint, struct base_address *address);
 
 /* Whether the host is "localhost" or a loopback address. */

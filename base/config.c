@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/address.h"
 #include "base/event.h"
 #include "base/json.h"
 #include "base/options.h"
@@ -233,10 +234,12 @@ static tierce_status read_bus(const cJSON *json, struct base_bus_config *bus)
     tierce_status status = base_options_read(base_bus_options, "bus", json, bus);
     if (status != TIERCE_OK)
         return status;
-    if (strncmp(bus->broker, "tcp://", 6) != 0 && strncmp(bus->broker, "ipc://", 6) != 0)
-        return invalid("bus.broker: \"%s\" is not an endpoint; write \"tcp://HOST:PORT\" or "
-                       "\"ipc://PATH\"",
-                       bus->broker);
+    struct base_address address = {0};
+    if (base_parse_endpoint(bus->broker, &address) != TIERCE_OK)
+        return address.path ? invalid("bus.broker: %s", tierce_last_error())
+                            : invalid("bus.broker: \"%s\" is not an endpoint; write "
+                                      "\"tcp://HOST:PORT\" or \"ipc://PATH\"",
+                                      bus->broker);
     if (!bus->key_file != !bus->broker_key_file)
         return invalid("bus.%s: is missing; bus.key_file and bus.broker_key_file go together",
                        bus->key_file ? "broker_key_file" : "key_file");

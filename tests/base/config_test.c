@@ -169,6 +169,7 @@ static const struct {
     {"{'l2': {'path': ''}}", "l2.path: the string '' is not allowed; write a string of 1 to"},
     {"{'l2': {'path': 'd', 'max_size': '1KiB'}}", "l2.max_size: the string '1KiB' is not allowed"},
     {"{'bus': {'broker': 'localhost:7480'}}", "bus.broker: 'localhost:7480' is not an endpoint"},
+    {"{'bus': {'broker': 'tcp://localhost'}}", "bus.broker: 'tcp://localhost' is not an endpoint"},
     {"{'bus': {'max_staleness': '49ms'}}", "bus.max_staleness: the string '49ms' is not allowed"},
     {"{'bus': {'host_name': 'a\\nb'}}", "bus.host_name: holds a control character"},
     {"{'bus': {'key_file': 'k'}}", "bus.broker_key_file: is missing; bus.key_file and"},
@@ -237,6 +238,16 @@ START_TEST(too_many_caches_are_refused)
     ck_assert_int_eq(base_config_parse("big", json.data, &config), TIERCE_INVALID);
     assert_contains(tierce_last_error(), "there are 256; the limit is 255");
     base_buffer_free(&json);
+}
+END_TEST
+
+START_TEST(a_path_too_long_for_a_socket_is_refused)
+{
+    char json[256];
+    snprintf(json, sizeof json, "{\"bus\": {\"broker\": \"ipc://%0101d\"}}", 0);
+    ck_assert_int_eq(base_config_parse("long", json, &config), TIERCE_INVALID);
+    assert_contains(tierce_last_error(), "long: bus.broker: ipc://0");
+    assert_contains(tierce_last_error(), "100 bytes at most");
 }
 END_TEST
 
@@ -321,6 +332,7 @@ Suite *test_suite(void)
     tcase_add_loop_test(tests, a_mistake_is_named_with_its_file_field_and_reason, 0,
                         BASE_COUNT(mistakes));
     tcase_add_test(tests, too_many_caches_are_refused);
+    tcase_add_test(tests, a_path_too_long_for_a_socket_is_refused);
     tcase_add_test(tests, a_file_saved_on_windows_reads_like_a_clean_one);
     tcase_add_test(tests, an_absent_or_endless_file_is_refused);
     tcase_add_test(tests, a_cache_added_later_follows_its_document);
