@@ -149,17 +149,17 @@ static enum MHD_Result on_request(void *arg, struct MHD_Connection *connection, 
     TAILQ_INSERT_TAIL(&http->clients, client, by_activity);
 
     struct cli_http_exchange *exchange = &client->exchange;
+    bool unguarded = strcmp(path, "/healthz") == 0; /* so its body must take no room */
     if (!*context) {
         *context = exchange;
         exchange->resumed = &http->resumed;
-        unsigned refusal =
-            strcmp(path, "/healthz") == 0 ? 0 : cli_http_guard_check(&http->guard, connection);
+        unsigned refusal = unguarded ? 0 : cli_http_guard_check(&http->guard, connection);
         if (refusal)
             refuse(http, exchange, refusal);
         return MHD_YES;
     }
     if (*upload_size) {
-        if (!exchange->status)
+        if (!exchange->status && !unguarded)
             take_upload(http, exchange, upload, *upload_size);
         *upload_size = 0;
         return MHD_YES;

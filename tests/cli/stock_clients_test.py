@@ -277,6 +277,14 @@ class Http(Case):
         self.assertEqual(broker.ask("/publish/t", "{}", Authorization=f"Bearer {token}")[0], 200)
         self.assertNotIn(token[:-1], broker.log.read_text())
 
+    def test_bodies_sent_to_healthz_take_no_room_from_publishers(self):
+        broker = Broker(self)
+        for _ in range(8):
+            upload = self.enterContext(contextlib.closing(broker.connect()))
+            upload.request("POST", "/healthz", b" " * 15 * MIB, {"Content-Length": 16 * MIB})
+        self.assertEqual(broker.ask("/publish/t", (padded(MIB // 2) + b"\n") * 16)[0], 200)
+        self.assertEqual(broker.ask("/healthz", "{}")[0], 405)
+
     @unittest.skipUnless(shutil.which("promtool"), "promtool is not installed")
     def test_metrics_pass_promtool(self):
         broker = Broker(self)
