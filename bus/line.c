@@ -2,7 +2,6 @@
  * heartbeats stay off, because libzmq aborts if they expire on a socket whose queue is full. */
 #include "bus/line.h"
 
-#include <errno.h>
 #include <limits.h>
 
 #include "base/address.h"
@@ -45,17 +44,11 @@ tierce_status bus_dialer_init(struct bus_dialer *dialer, const struct base_bus_c
         status = read_keys(dialer);
     if (status != TIERCE_OK)
         return status;
-    dialer->context = zmq_ctx_new();
+    dialer->context = bus_context_open();
     if (!dialer->context)
-        return base_fail(TIERCE_UNAVAILABLE, "cannot start ZeroMQ: %s", zmq_strerror(errno));
+        return TIERCE_UNAVAILABLE;
     zmq_ctx_set(dialer->context, ZMQ_MAX_SOCKETS, MAX_SOCKETS);
     return TIERCE_OK;
-}
-
-void bus_dialer_free(struct bus_dialer *dialer)
-{
-    while (zmq_ctx_term(dialer->context) != 0 && errno == EINTR)
-        ;
 }
 
 bool bus_line_dial(struct bus_line *line, const struct bus_dialer *dialer)

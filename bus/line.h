@@ -13,8 +13,8 @@ struct bus_dialer {
     char public_key[BUS_KEY_TEXT_SIZE + 1];
 };
 
+/* On success, the context is the caller's to close. */
 tierce_status bus_dialer_init(struct bus_dialer *dialer, const struct base_bus_config *config);
-void bus_dialer_free(struct bus_dialer *dialer);
 const struct bus_dialer *bus_dialer_of(const struct bus *bus);
 
 /* Starts as {0}, which is down. */

@@ -57,7 +57,7 @@ void bus_close(struct bus *bus)
         return;
     while (bus->idle_count)
         bus_line_drop(&bus->idle[--bus->idle_count].line, NULL);
-    bus_dialer_free(&bus->dialer);
+    bus_context_close(bus->dialer.context);
     pthread_mutex_destroy(&bus->lock);
     free(bus);
 }

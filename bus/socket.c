@@ -11,6 +11,20 @@
 #include "base/hash.h"
 #include "base/status.h"
 
+void *bus_context_open(void)
+{
+    void *context = zmq_ctx_new();
+    if (!context)
+        base_set_error("cannot start ZeroMQ: %s", zmq_strerror(errno));
+    return context;
+}
+
+void bus_context_close(void *context)
+{
+    if (context)
+        TEMP_FAILURE_RETRY(zmq_ctx_term(context));
+}
+
 void bus_socket_set(void *socket, int option, int value)
 {
     zmq_setsockopt(socket, option, &value, sizeof value);

@@ -12,6 +12,10 @@ enum {
     BUS_MAX_PART_SIZE = 8 << 20
 };
 
+/* NULL, with the reason set, if there is none to be had. Closing waits for its sockets. */
+void *bus_context_open(void);
+void bus_context_close(void *context);
+
 /* A socket for that endpoint that drops what is unsent when it closes, or NULL. */
 void *bus_socket_open(void *context, int type, const char *endpoint);
 void bus_socket_set(void *socket, int option, int value);

@@ -159,9 +159,9 @@ static tierce_status bind_requests(struct broker_ports *ports, const char *endpo
 
 tierce_status broker_ports_bind(struct broker_ports *ports, const struct broker_options *options)
 {
-    ports->context = zmq_ctx_new();
+    ports->context = bus_context_open();
     if (!ports->context)
-        return base_fail(TIERCE_UNAVAILABLE, "cannot start ZeroMQ: %s", zmq_strerror(errno));
+        return TIERCE_UNAVAILABLE;
     tierce_status status = options->key_file ? bind_keeper(ports) : TIERCE_OK;
     if (status == TIERCE_OK)
         status = bind_requests(ports, options->listen);
@@ -178,8 +178,7 @@ void broker_ports_close(struct broker_ports *ports)
     bus_socket_close(ports->events, ports->events_monitor);
     bus_socket_close(ports->plain, NULL);
     bus_socket_close(ports->keeper, NULL);
-    if (ports->context)
-        TEMP_FAILURE_RETRY(zmq_ctx_term(ports->context));
+    bus_context_close(ports->context);
     base_buffer_free(&ports->allowed_keys);
 }
 
