@@ -175,6 +175,16 @@ uint64_t l2_recency_buckets(uint64_t max_bytes);
 uint64_t l2_recency_rank(const struct l2 *l2, uint64_t id, const struct l2_terms *terms,
                          uint64_t written, uint64_t now_ms);
 
+/* ---- seal.c ---- */
+
+void l2_seal(const struct l2 *l2);
+
+/* Before the files are opened. TIERCE_INVALID, with the reason, if they must be discarded. */
+tierce_status l2_judge_file(struct l2 *l2);
+
+/* In a write transaction: MDB_CORRUPTED unless the entries are those that the ledger sums. */
+int l2_check_digest(struct l2 *l2);
+
 /* ---- store.c: under the write gate ---- */
 
 uint64_t l2_ledger_checksum(const struct l2_shared *shared, const struct l2_ledger *ledger);

@@ -6,6 +6,7 @@ l2_lib = static_library('l2',
   'read.c',
   'recency.c',
   'record.c',
+  'seal.c',
   'store.c',
   'write.c',
   dependencies: [base_dep, lmdb])
