@@ -18,6 +18,17 @@ static inline uint64_t base_max(uint64_t a, uint64_t b)
     return a > b ? a : b;
 }
 
+/* a < b ? below : otherwise, where a compiler's branch would often be guessed wrong. */
+static inline uint64_t base_pick_below(uint64_t a, uint64_t b, uint64_t below, uint64_t otherwise)
+{
+#ifdef __x86_64__
+    __asm__("cmp %2, %1; cmovb %3, %0" : "+r"(otherwise) : "r"(a), "re"(b), "r"(below) : "cc");
+    return otherwise;
+#else
+    return a < b ? below : otherwise;
+#endif
+}
+
 /* Raises *word to at least `value`. */
 static inline void base_raise(_Atomic uint64_t *word, uint64_t value)
 {

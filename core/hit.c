@@ -86,13 +86,13 @@ __attribute__((noinline)) tierce_status tierce_get_with(tierce_cache *cache, con
                                                         const tierce_get_options *options,
                                                         tierce_value *value)
 {
-    return l1_is_wide() ? get_with_wide(cache, key, key_size, options, value)
+    return base_peek(&l1_is_wide) ? get_with_wide(cache, key, key_size, options, value)
                         : get(l1_hit, cache, key, key_size, options, value);
 }
 
 tierce_status tierce_get(tierce_cache *cache, const void *key, size_t key_size, tierce_value *value)
 {
-    return BASE_LIKELY(l1_is_wide()) ? get_wide(cache, key, key_size, value)
+    return BASE_LIKELY(base_peek(&l1_is_wide)) ? get_wide(cache, key, key_size, value)
                                      : tierce_get_with(cache, key, key_size, NULL, value);
 }
 
@@ -101,6 +101,6 @@ tierce_status tierce_get_many(tierce_cache *cache, const tierce_key *keys, size_
 {
     if (!cache || (count && (!keys || !values || !statuses)))
         return base_fail(TIERCE_INVALID, "an argument of tierce_get_many is NULL");
-    return l1_is_wide() ? get_many_wide(cache, keys, count, values, statuses)
+    return base_peek(&l1_is_wide) ? get_many_wide(cache, keys, count, values, statuses)
                         : get_many(l1_hit, cache, keys, count, values, statuses);
 }

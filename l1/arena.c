@@ -27,7 +27,7 @@ struct chunk {
     bool huge;
 };
 
-char *l1_chunk_memory[L1_MAX_CHUNKS];
+uintptr_t l1_chunk_bias[L1_MAX_CHUNKS];
 struct l1_page *l1_chunk_pages[L1_MAX_CHUNKS];
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -39,6 +39,11 @@ static _Atomic size_t idle_pages;
 static struct chunk *chunk_at(size_t index)
 {
     return (struct chunk *)l1_chunk_pages[index];
+}
+
+static char *memory_at(size_t index)
+{
+    return l1_address((l1_ref)(index * L1_CHUNK_UNITS));
 }
 
 static size_t round_up(size_t size, size_t unit)
@@ -65,7 +70,7 @@ static char *map_aligned(size_t size)
 static void set_huge(size_t index, bool huge)
 {
     chunk_at(index)->huge = huge;
-    madvise(l1_chunk_memory[index], L1_CHUNK_SIZE, huge ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
+    madvise(memory_at(index), L1_CHUNK_SIZE, huge ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
 }
 
 static bool add_chunk(size_t index)
@@ -76,7 +81,7 @@ static bool add_chunk(size_t index)
         free(chunk);
         return false;
     }
-    l1_chunk_memory[index] = memory;
+    l1_chunk_bias[index] = (uintptr_t)memory - index * L1_CHUNK_SIZE;
     l1_chunk_pages[index] = chunk->pages;
     end_chunk = base_max(end_chunk, index + 1);
     set_huge(index, index > first_chunk); /* a process with few entries stays small */
@@ -133,7 +138,7 @@ static void purge_chunk(size_t index)
     idle_pages -= chunk->idle;
     chunk->idle = 0;
     if (!chunk->taken) {
-        munmap(l1_chunk_memory[index], L1_CHUNK_SIZE);
+        munmap(memory_at(index), L1_CHUNK_SIZE);
         l1_chunk_pages[index] = NULL;
         free(chunk);
         return;
@@ -145,7 +150,7 @@ static void purge_chunk(size_t index)
         while (page < L1_CHUNK_PAGES && chunk->states[page] != TAKEN)
             chunk->states[page++] = CLEAN;
         if (page > start)
-            madvise(l1_chunk_memory[index] + start * L1_PAGE_SIZE, (page - start) * L1_PAGE_SIZE,
+            madvise(memory_at(index) + start * L1_PAGE_SIZE, (page - start) * L1_PAGE_SIZE,
                     MADV_DONTNEED);
     }
 }

@@ -30,12 +30,13 @@ struct l1_page {
     struct l1_page *prev, *next; /* NULL unless it is in its heap's ring of pages with room */
 };
 
-extern char *l1_chunk_memory[L1_MAX_CHUNKS] __attribute__((visibility("hidden")));
+/* Each chunk's address, less that of its first unit if all chunks lay end to end. */
+extern uintptr_t l1_chunk_bias[L1_MAX_CHUNKS] __attribute__((visibility("hidden")));
 extern struct l1_page *l1_chunk_pages[L1_MAX_CHUNKS] __attribute__((visibility("hidden")));
 
 static inline void *l1_address(l1_ref ref)
 {
-    return l1_chunk_memory[ref / L1_CHUNK_UNITS] + (size_t)(ref % L1_CHUNK_UNITS) * L1_UNIT;
+    return (void *)(l1_chunk_bias[ref / L1_CHUNK_UNITS] + (uintptr_t)ref * L1_UNIT);
 }
 
 static inline struct l1_page *l1_page_of(l1_ref ref)

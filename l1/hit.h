@@ -10,16 +10,20 @@
 #define L1_WIDE __attribute__((target("avx512f,avx512bw,avx512vl,bmi,bmi2")))
 #define L1_WIDE_INLINE L1_WIDE __attribute__((always_inline)) static inline
 
-/* Whether L1_WIDE code can run. Processors older than VBMI2 slow their clock for it. */
-static inline bool l1_is_wide(void)
+L1_WIDE_INLINE __m512i l1_byte_indices(char first)
 {
-    return __builtin_cpu_supports("avx512vbmi2") && __builtin_cpu_supports("avx512bw") &&
-           __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("bmi2");
+    return _mm512_add_epi8(_mm512_set1_epi8(first),
+                           _mm512_set_epi64(0x3f3e3d3c3b3a3938, 0x3736353433323130,
+                                            0x2f2e2d2c2b2a2928, 0x2726252423222120,
+                                            0x1f1e1d1c1b1a1918, 0x1716151413121110,
+                                            0x0f0e0d0c0b0a0908, 0x0706050403020100));
 }
 
-L1_WIDE_INLINE __mmask64 l1_first_bytes(size_t size)
+/* Copies the part of the vector at `at` that lies before `size`, which may be none. */
+L1_WIDE_INLINE void l1_copy_masked(char *to, const char *from, uint8_t at, uint8_t size)
 {
-    return _bzhi_u64(UINT64_MAX, (unsigned)size);
+    __mmask64 mask = _mm512_cmpgt_epu8_mask(_mm512_set1_epi8((char)size), l1_byte_indices((char)at));
+    _mm512_mask_storeu_epi8(to + at, mask, _mm512_maskz_loadu_epi8(mask, from + at));
 }
 
 L1_WIDE_INLINE void l1_copy_vector(char *to, const char *from, size_t at)
@@ -27,23 +31,24 @@ L1_WIDE_INLINE void l1_copy_vector(char *to, const char *from, size_t at)
     _mm512_storeu_si512(to + at, _mm512_loadu_si512(from + at));
 }
 
-/* A branch on the size resolves late, and often wrongly, so few are taken: a round copies two
- * vectors, to aligned addresses. */
-L1_WIDE_INLINE void l1_copy_wide(char *to, const char *from, size_t size)
+/* A branch on the size resolves late, and where sizes vary, often wrongly. So up to 255 bytes the
+ * only branch is on what the cache holds, and beyond that a round copies several vectors. */
+L1_WIDE_INLINE void l1_copy_wide(struct l1 *l1, char *to, const char *from, size_t size)
 {
     const size_t vector = sizeof(__m512i), last = size - vector;
-    if (BASE_UNLIKELY(size < vector)) {
-        __mmask64 mask = l1_first_bytes(size);
-        _mm512_mask_storeu_epi8(to, mask, _mm512_maskz_loadu_epi8(mask, from));
-        return;
-    }
-    if (BASE_UNLIKELY(last > vector))
-        for (size_t at = vector - (uintptr_t)to % vector; at < last; at += 2 * vector) {
-            l1_copy_vector(to, from, at);
-            l1_copy_vector(to, from, base_min(at + vector, last));
+    if (BASE_UNLIKELY((size | base_peek(&l1->size_bits)) >= 2 * vector)) {
+        if (size > UINT8_MAX) {
+            l1_copy_vector(to, from, 0);
+            for (size_t at = vector - (uintptr_t)to % vector; at < size;)
+                for (unsigned i = 0; i < 4; i++, at += vector)
+                    l1_copy_vector(to, from, base_min(at, last));
+            return;
         }
-    l1_copy_vector(to, from, last);
-    l1_copy_vector(to, from, 0);
+        l1_copy_masked(to, from, 3 * vector, (uint8_t)size);
+        l1_copy_masked(to, from, 2 * vector, (uint8_t)size);
+    }
+    l1_copy_masked(to, from, vector, (uint8_t)size);
+    l1_copy_masked(to, from, 0, (uint8_t)size);
 }
 
 /* Inside a read. NULL if there is no plain node; then *finding is the answer, or is left alone if
@@ -54,9 +59,8 @@ L1_WIDE_INLINE struct l1_node *l1_find_wide(struct l1 *l1, const void *key, size
     uint64_t hash = l1_hash(&l1->index.hasher, key, key_size);
     struct l1_table *table = l1_index_table(&l1->index);
     struct l1_bucket *bucket = l1_home(table, hash);
-    __mmask64 mask = l1_first_bytes(key_size);
+    __mmask64 mask = _bzhi_u64(UINT64_MAX, (unsigned)key_size);
     __m512i wanted = _mm512_maskz_loadu_epi8(mask, key);
-    enum l1_finding so_far = L1_ABSENT;
     do {
         unsigned matches = l1_match(bucket, l1_tag(hash));
         for (; BASE_LIKELY(matches); matches &= matches - 1) {
@@ -69,14 +73,11 @@ L1_WIDE_INLINE struct l1_node *l1_find_wide(struct l1 *l1, const void *key, size
                     node->shape == key_size &&
                     !_mm512_cmpneq_epi8_mask(wanted, _mm512_maskz_loadu_epi8(mask, node->plain))))
                 return node;
-            if (node->shape == L1_BOXED)
-                return NULL;
             if (node->shape > UINT8_MAX)
-                so_far = L1_PASSED_OVER;
+                return NULL;
         }
         if (!base_peek(&bucket->overflow)) {
-            l1_expect(l1, hash);
-            *finding = so_far;
+            *finding = L1_ABSENT;
             return NULL;
         }
     } while (++bucket != l1_bucket(table, table->size));
@@ -84,8 +85,8 @@ L1_WIDE_INLINE struct l1_node *l1_find_wide(struct l1 *l1, const void *key, size
 }
 
 /* Inside a read. */
-L1_WIDE_INLINE bool l1_serve_wide(struct l1_node *node, size_t key_size, uint64_t now_ms,
-                                  uint8_t stamp, tierce_value *value)
+L1_WIDE_INLINE bool l1_serve_wide(struct l1 *l1, struct l1_node *node, size_t key_size,
+                                  uint64_t now_ms, uint8_t stamp, tierce_value *value)
 {
     uint64_t expiry = base_peek(&node->expiry), born_ms = base_peek(&node->birth) >> 16;
     size_t size = expiry % (1 << L1_SIZE_BITS);
@@ -96,7 +97,7 @@ L1_WIDE_INLINE bool l1_serve_wide(struct l1_node *node, size_t key_size, uint64_
     value->size = size;
     value->age_ms = now_ms - base_min(now_ms, born_ms);
     data[size] = '\0';
-    l1_copy_wide(data, (char *)node + L1_HEADER_SIZE + key_size, size);
+    l1_copy_wide(l1, data, (char *)node + L1_HEADER_SIZE + key_size, size);
     return true;
 }
 
@@ -112,9 +113,9 @@ L1_WIDE_INLINE enum l1_finding l1_hit_wide(struct l1 *l1, const void *key, size_
                                    ? NULL
                                    : l1_find_wide(l1, key, key_size, &finding);
         if (BASE_LIKELY(node)) {
-            bool hit = l1_serve_wide(node, key_size, now_ms, stamp, value);
+            bool hit = l1_serve_wide(l1, node, key_size, now_ms, stamp, value);
             if (BASE_LIKELY(hit))
-                l1_count_hit(l1, node, &self->locals[l1->number]);
+                l1_count_hit(l1, node, l1_local(l1, self));
             l1_leave(self);
             return hit ? L1_HIT : L1_PASSED_OVER;
         }
@@ -126,7 +127,6 @@ L1_WIDE_INLINE enum l1_finding l1_hit_wide(struct l1 *l1, const void *key, size_
 #else
 
 #define L1_WIDE
-#define l1_is_wide() false
 #define l1_hit_wide l1_hit
 
 #endif

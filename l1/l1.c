@@ -8,6 +8,7 @@ static const struct l1_policy *const policies[] = {
     [BASE_POLICY_RANDOM] = &l1_random,     [BASE_POLICY_ARC] = &l1_arc};
 
 static atomic_bool numbers_taken[L1_MAX_CACHES];
+atomic_bool l1_is_wide;
 
 static bool take_number(struct l1 *l1)
 {
@@ -28,6 +29,11 @@ tierce_status l1_create(enum base_policy policy, uint64_t max_entries, uint64_t 
         return base_fail(TIERCE_TOO_LARGE, "this process has %d caches, the most; close some",
                          L1_MAX_CACHES);
     }
+#ifdef __x86_64__ /* Processors older than VBMI2 slow their clock for AVX-512. */
+    l1_is_wide = __builtin_cpu_supports("avx512vbmi2") && __builtin_cpu_supports("avx512bw") &&
+                 __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("bmi2");
+#endif
+    l1->local_offset = offsetof(struct l1_thread, locals) + l1->number * sizeof(struct l1_local);
     l1->policy = policies[policy];
     l1->orders_hits = l1->policy->touch;
     l1->hits_before = l1_epoch_hits(l1->number);

@@ -47,6 +47,9 @@ void l1_after_fork(void);
 
 /* ---- Reading ---- */
 
+/* Whether this processor can run hit.h. Set by l1_create. */
+extern atomic_bool l1_is_wide __attribute__((visibility("hidden")));
+
 enum l1_finding {
     L1_ABSENT,
     L1_PASSED_OVER, /* the key may be there, but is not a plain hit */

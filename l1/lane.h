@@ -62,6 +62,8 @@ struct l1 {
     const struct l1_policy *policy;
     bool orders_hits; /* the policy has `touch` */
     unsigned number;  /* in the process */
+    size_t local_offset; /* in a thread's record */
+    _Atomic size_t size_bits; /* a hint: every bit that the size of an inline value has had */
     _Atomic unsigned lane_count;
     _Atomic int64_t max_entries, max_bytes; /* but these under `debtor` */
     uint64_t cleared_epoch, hits_before;
@@ -131,6 +133,11 @@ void l1_end_turn(struct l1_lane *lane, struct l1_local *local);
 bool l1_refit(struct l1 *l1);
 
 /* ---- Inlined into hits and puts ---- */
+
+static inline struct l1_local *l1_local(const struct l1 *l1, struct l1_thread *thread)
+{
+    return (struct l1_local *)((char *)thread + l1->local_offset);
+}
 
 /* What an entry counts for against max_bytes. */
 static inline int64_t l1_charge(const struct l1 *l1, struct l1_sizes sizes)
@@ -211,8 +218,7 @@ static inline void l1_count_hit(struct l1 *l1, struct l1_node *node, struct l1_l
         return;
     }
     /* A hot node is not written to, and a branch on that would often be guessed wrong. */
-    _Atomic uint8_t *counts[] = {&local->spare_count, &node->hits};
-    base_poke(counts[hits < L1_MAX_HITS], hits + 1);
+    base_poke((_Atomic uint8_t *)base_pick_below(hits, L1_MAX_HITS, (uintptr_t)&node->hits, (uintptr_t)&local->spare_count), hits + 1);
 }
 
 /* For a policy that orders its hits: the first choice without a use that found the lane busy. */

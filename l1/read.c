@@ -63,7 +63,7 @@ void l1_touch(struct l1 *l1, struct l1_entry *entry, uint8_t stamp)
     struct l1_node *node = node_of(entry);
     if (base_peek(&node->stamp) != stamp)
         base_poke(&node->stamp, stamp);
-    l1_count_hit(l1, node, &l1_self->locals[l1->number]);
+    l1_count_hit(l1, node, l1_local(l1, l1_self));
 }
 
 void l1_prefetch(struct l1 *l1, const tierce_key *keys, size_t count)

@@ -181,7 +181,7 @@ static enum outcome run_put(struct l1 *l1, struct put *put)
         struct l1_thread *self = enter_or_clear(l1, L1_PRESSURE);
         if (!self)
             return NO_MEMORY;
-        struct l1_local *local = &self->locals[l1->number];
+        struct l1_local *local = l1_local(l1, self);
         enum outcome outcome = try_put(l1, put, local);
         l1_leave(self);
 
@@ -206,6 +206,8 @@ tierce_status l1_put(struct l1 *l1, const struct l1_item *item, bool (*admit)(vo
                       .slot_size = sizes.slot,
                       .charge = l1_charge(l1, sizes)};
     l1_expect(l1, put.hash);
+    if (!sizes.body && item->size & ~base_peek(&l1->size_bits))
+        l1->size_bits |= item->size;
     put.too_large = put.charge > base_peek(&l1->max_bytes);
     int64_t building = 0;
     if (sizes.body && !put.too_large) {
@@ -239,7 +241,7 @@ bool l1_remove(struct l1 *l1, const void *key, size_t key_size, enum l1_cause ca
         return false;
     uint64_t hash = l1_hash(&l1->index.hasher, key, key_size);
     struct l1_hold hold =
-        l1_hold_key(lock_lane(l1, &self->locals[l1->number], BASE_HELD), hash, key, key_size);
+        l1_hold_key(lock_lane(l1, l1_local(l1, self), BASE_HELD), hash, key, key_size);
     if (hold.ref) {
         l1_lane_remove(hold.lane, hold.ref, hash, cause);
         l1_lane_refund(hold.lane, true);
@@ -254,7 +256,7 @@ void l1_expire(struct l1 *l1, const void *key, size_t key_size, uint64_t expires
     struct l1_thread *self = enter_or_clear(l1, L1_EXPIRED);
     if (!self)
         return;
-    struct l1_hold hold = l1_hold_key(lock_lane(l1, &self->locals[l1->number], BASE_HELD),
+    struct l1_hold hold = l1_hold_key(lock_lane(l1, l1_local(l1, self), BASE_HELD),
                                       l1_hash(&l1->index.hasher, key, key_size), key, key_size);
     if (hold.ref && expires_ms < base_peek(&l1_node(hold.ref)->expiry) >> 16)
         l1_node_set_expiry(l1_node(hold.ref), expires_ms);
