@@ -8,6 +8,10 @@
 #define BASE_COUNT(array) (sizeof(array) / sizeof((array)[0]))
 #define BASE_CACHE_LINE 64
 
+/* For a hot function: inlines all that it calls in its own file, but for what is BASE_RARE. */
+#define BASE_FLAT __attribute__((flatten))
+#define BASE_RARE __attribute__((cold, noinline))
+
 static inline uint64_t base_min(uint64_t a, uint64_t b)
 {
     return a < b ? a : b;

@@ -11,9 +11,9 @@
  * Under the lane's lock. The lanes share the ghosts, and so the clocks that date them. */
 #include "l1/lane.h"
 
+/* Small is one queue, with Old at its front. */
 enum queue {
-    YOUNG,
-    OLD,
+    SMALL,
     MAIN
 };
 
@@ -30,19 +30,17 @@ enum {
     JUST_LEFT_TICKS = 3,
     TARGET_STEP = 2,
 
-    /* A node's mark: its queue, its credit for one more round of Main, and its last known use. */
-    QUEUE_MASK = 3,
+    /* A node's mark: where it is, its credit for one more round of Main, and its last known use. */
+    IN_MAIN = 1,
+    IN_YOUNG = 2,
     CREDIT = 4,
     USE_SHIFT = 3,
     USE_MASK = UINT16_MAX >> USE_SHIFT,
 
-    /* A ghost: a fingerprint, whether it left Main, when it left, and its last known use. */
-    PRINT_SHIFT = 17,
-    LEFT_MAIN_SHIFT = 16,
+    /* A ghost's flag is whether it left Main. Its note is when it left, and its last known use. */
     LEFT_SHIFT = 8,
     MAX_GHOST_AGE = 127,
-    GHOSTS_PER_ENTRY = 3,
-    BUCKET_GHOSTS = 8
+    GHOSTS_PER_ENTRY = 3
 };
 
 /* ---- Time ---- */
@@ -63,81 +61,39 @@ static unsigned age_of(const struct l1_adaptive_state *state, l1_ref ref)
     return (today(state) - (l1_node_mark(l1_node(ref)) >> USE_SHIFT)) & USE_MASK;
 }
 
-/* ---- Ghosts, newest first in each bucket ---- */
-
-static _Atomic uint32_t *ghost_bucket(struct l1_ghosts *ghosts, uint64_t hash)
-{
-    return base_peek(&ghosts->slots) +
-           ((uint32_t)hash * base_peek(&ghosts->buckets) >> 32) * BUCKET_GHOSTS;
-}
-
-static void expect(struct l1 *l1, uint64_t hash)
-{
-    uintptr_t bucket = (uint32_t)hash * base_peek(&l1->ghosts.buckets) >> 32;
-    uintptr_t slots = (uintptr_t)base_peek(&l1->ghosts.slots); /* perhaps freed by now */
-    if (slots)
-        base_prefetch_to_write((void *)(slots + bucket * BUCKET_GHOSTS * sizeof(uint32_t)));
-}
-
-static uint32_t fingerprint(uint64_t hash)
-{
-    uint32_t print = (uint32_t)(hash >> 32) >> PRINT_SHIFT;
-    return print + !print;
-}
-
-static uint32_t take_ghost(struct l1_ghosts *ghosts, uint64_t hash)
-{
-    _Atomic uint32_t *bucket = ghost_bucket(ghosts, hash);
-    unsigned matches = 0;
-    for (size_t i = 0; i < BUCKET_GHOSTS; i++)
-        matches |= (unsigned)(base_peek(&bucket[i]) >> PRINT_SHIFT == fingerprint(hash)) << i;
-    if (!matches)
-        return 0;
-    _Atomic uint32_t *slot = &bucket[__builtin_ctz(matches)];
-    uint32_t ghost = base_peek(slot);
-    base_poke(slot, 0);
-    return ghost;
-}
+/* ---- Ghosts ---- */
 
 static void remember(struct l1_lane *lane, l1_ref ref, uint64_t hash)
 {
     struct l1_adaptive_state *state = &lane->state.adaptive;
-    bool left_main = (l1_node_mark(l1_node(ref)) & QUEUE_MASK) == MAIN;
+    bool left_main = l1_node_mark(l1_node(ref)) & IN_MAIN;
     state->clocks[left_main] += state->step;
-    if (!lane->l1->ghosts.slots) {
+    if (!base_peek(&lane->l1->ghosts.buckets)) {
         state->wants_ghosts = true;
         lane->turn_left = 0;
         return;
     }
-    _Atomic uint32_t *bucket = ghost_bucket(&lane->l1->ghosts, hash);
-    for (size_t i = BUCKET_GHOSTS - 1; i > 0; i--)
-        base_poke(&bucket[i], base_peek(&bucket[i - 1]));
     uint8_t use = (uint8_t)(today(state) - base_min(age_of(state, ref), MAX_GHOST_AGE));
-    base_poke(bucket, fingerprint(hash) << PRINT_SHIFT | (uint32_t)left_main << LEFT_MAIN_SHIFT |
-                          (uint32_t)ticks(state, left_main) << LEFT_SHIFT | use);
-}
-
-static size_t ghost_bytes(uint64_t buckets)
-{
-    return buckets * BUCKET_GHOSTS * sizeof(uint32_t);
+    l1_ghost_add(&lane->l1->ghosts, hash, left_main,
+                 (uint16_t)(ticks(state, left_main) << LEFT_SHIFT | use));
 }
 
 static void drop_ghosts(struct l1_ghosts *ghosts)
 {
-    l1_array_free((void *)ghosts->slots, ghost_bytes(ghosts->buckets));
-    ghosts->slots = NULL;
-    ghosts->buckets = 0;
+    l1_array_free(ghosts->buckets, ghosts->size * sizeof(struct l1_ghost_bucket));
+    ghosts->buckets = NULL;
+    ghosts->size = 0;
 }
 
 static uint64_t ghost_buckets_for(uint64_t entries)
 {
-    return entries * GHOSTS_PER_ENTRY / BUCKET_GHOSTS + 1;
+    return entries * GHOSTS_PER_ENTRY / L1_BUCKET_GHOSTS + 1;
 }
 
 static bool ghosts_are_wrong_size(const struct l1_ghosts *ghosts, uint64_t entries)
 {
     uint64_t wanted = ghost_buckets_for(entries);
-    return ghosts->slots && (ghosts->buckets > wanted * 3 / 2 + 8 || ghosts->buckets < wanted / 2);
+    return ghosts->buckets && (ghosts->size > wanted * 3 / 2 + 8 || ghosts->size < wanted / 2);
 }
 
 /* Ghosts take memory only in a cache that evicts. */
@@ -148,9 +104,9 @@ static void refit(struct l1 *l1, uint64_t cache_entries)
         drop_ghosts(ghosts);
     for (unsigned i = 0; i < l1->lane_count; i++) {
         struct l1_adaptive_state *state = &l1->lanes[i]->state.adaptive;
-        if (state->wants_ghosts && !ghosts->slots) {
-            ghosts->buckets = ghost_buckets_for(cache_entries);
-            ghosts->slots = l1_array_new(ghost_bytes(ghosts->buckets));
+        if (state->wants_ghosts && !ghosts->buckets) {
+            ghosts->size = ghost_buckets_for(cache_entries);
+            ghosts->buckets = l1_array_new(ghosts->size * sizeof(struct l1_ghost_bucket));
         }
         state->wants_ghosts = false;
     }
@@ -186,7 +142,7 @@ static bool review(struct l1_lane *lane, uint64_t cache_entries)
     struct l1_ghosts *ghosts = &lane->l1->ghosts;
     for (size_t i = 0; i < L1_CLOCKS; i++) {
         uint64_t elapsed = state->clocks[i] - state->shared_clocks[i];
-        state->clocks[i] = atomic_fetch_add(&ghosts->clocks[i], elapsed) + elapsed;
+        state->clocks[i] = atomic_fetch_add(&lane->l1->clocks[i], elapsed) + elapsed;
         state->shared_clocks[i] = state->clocks[i];
     }
 
@@ -197,7 +153,7 @@ static bool review(struct l1_lane *lane, uint64_t cache_entries)
     /* The lane's share of it. Small keeps its proportion through a large change. */
     uint64_t before = state->capacity, target = state->small_target;
     capacity = base_max(1, capacity / lane->l1->lane_count);
-    if (!before || !ghosts->slots)
+    if (!before || !ghosts->buckets)
         target = capacity / 50;
     else if (capacity > before * 5 / 4 || capacity < before * 4 / 5)
         target = target * capacity / before;
@@ -208,23 +164,30 @@ static bool review(struct l1_lane *lane, uint64_t cache_entries)
 
 /* ---- The queues ---- */
 
-static uint32_t small_count(const struct l1_lane *lane)
-{
-    return lane->queues[YOUNG].count + lane->queues[OLD].count;
-}
-
 static void take_out(struct l1_lane *lane, l1_ref ref)
 {
-    l1_queue_remove(&lane->queues[l1_node_mark(l1_node(ref)) & QUEUE_MASK], ref);
+    struct l1_adaptive_state *state = &lane->state.adaptive;
+    struct l1_node *node = l1_node(ref);
+    unsigned mark = l1_node_mark(node);
+    state->young_count -= !!(mark & IN_YOUNG);
+    if (ref == state->oldest_young)
+        state->oldest_young = node->next;
+    state->foreseen = ref == state->foreseen ? 0 : state->foreseen;
+    l1_queue_remove(&lane->queues[mark & IN_MAIN], ref);
 }
 
-/* Moves a node on to `queue`, with its hits forgotten. */
-static void advance(struct l1_lane *lane, l1_ref ref, enum queue queue)
+static void moved(struct l1_lane *lane, l1_ref old, l1_ref ref)
 {
-    struct l1_node *node = l1_node(ref);
-    take_out(lane, ref);
-    l1_queue_push(&lane->queues[queue], ref);
-    l1_node_set_mark(node, (l1_node_mark(node) & ~QUEUE_MASK) | queue);
+    struct l1_adaptive_state *state = &lane->state.adaptive;
+    if (old == state->oldest_young)
+        state->oldest_young = ref;
+    state->foreseen = 0;
+}
+
+/* Marks a node as having left Young, with its hits forgotten. */
+static void graduate(struct l1_node *node, unsigned to)
+{
+    l1_node_set_mark(node, (l1_node_mark(node) & ~IN_YOUNG) | to);
     base_poke(&node->hits, 0);
 }
 
@@ -237,7 +200,7 @@ static l1_ref main_victim(struct l1_lane *lane)
         unsigned mark = l1_node_mark(node), hits = base_peek(&node->hits);
         if (!hits && !(mark & CREDIT))
             break;
-        unsigned used = today(&lane->state.adaptive) << USE_SHIFT | MAIN |
+        unsigned used = today(&lane->state.adaptive) << USE_SHIFT | IN_MAIN |
                         (hits > 1 || mark & CREDIT ? CREDIT : 0);
         l1_node_set_mark(node, hits ? used : mark & ~CREDIT);
         base_poke(&node->hits, 0);
@@ -246,18 +209,17 @@ static l1_ref main_victim(struct l1_lane *lane)
     return queue->front;
 }
 
-static void arrive(struct l1_lane *lane, uint64_t hash)
+/* Counts a miss, and returns its key's ghost. */
+static struct l1_ghost arrive(struct l1_lane *lane, uint64_t hash)
 {
     struct l1_adaptive_state *state = &lane->state.adaptive;
     state->clocks[MISSES] += state->step;
-    state->evicting = state->bound_main = false;
-    state->ghost = lane->l1->ghosts.slots ? take_ghost(&lane->l1->ghosts, hash) : 0;
-    if (!state->ghost)
-        return;
-    bool left_main = state->ghost >> LEFT_MAIN_SHIFT & 1;
-    if ((uint8_t)(ticks(state, left_main) - (state->ghost >> LEFT_SHIFT)) < JUST_LEFT_TICKS)
+    struct l1_ghost ghost = l1_ghost_take(&lane->l1->ghosts, hash);
+    if (ghost.found &&
+        (uint8_t)(ticks(state, ghost.flag) - (ghost.note >> LEFT_SHIFT)) < JUST_LEFT_TICKS)
         set_small_target(state,
-                         (int64_t)state->small_target + (left_main ? -TARGET_STEP : TARGET_STEP));
+                         (int64_t)state->small_target + (ghost.flag ? -TARGET_STEP : TARGET_STEP));
+    return ghost;
 }
 
 /* A cache that is shrunk while far from full keeps the queues in proportion. */
@@ -268,73 +230,106 @@ static int64_t main_target_of(struct l1_lane *lane)
     return entries - (entries < state->capacity / 2 ? small * entries / state->capacity : small);
 }
 
-static l1_ref victim(struct l1_lane *lane)
+static bool deserves_main(struct l1_lane *lane, struct l1_ghost ghost)
 {
-    struct l1_adaptive_state *state = &lane->state.adaptive;
-    struct l1_queue *main = &lane->queues[MAIN];
-    int64_t main_target = main_target_of(lane);
-    if (!state->evicting && state->ghost)
-        state->bound_main =
-            !main->count || main->count < main_target ||
-            (uint8_t)(today(state) - state->ghost) < age_of(state, main_victim(lane));
-    state->evicting = true;
+    const struct l1_adaptive_state *state = &lane->state.adaptive;
+    uint32_t count = lane->queues[MAIN].count;
+    return ghost.found && (!count || count < main_target_of(lane) ||
+                           (uint8_t)(today(state) - ghost.note) < age_of(state, main_victim(lane)));
+}
 
+/* `for_main` if it makes room for a key that will go there. */
+static l1_ref choose(struct l1_lane *lane, bool for_main)
+{
+    struct l1_queue *small = &lane->queues[SMALL], *main = &lane->queues[MAIN];
+    int64_t main_target = main_target_of(lane);
     for (unsigned i = 0;; i++) {
-        if (main->count && (main->count + state->bound_main > main_target || !small_count(lane)))
+        if (main->count && (main->count + for_main > main_target || !small->count))
             return main_victim(lane);
-        l1_ref ref = lane->queues[lane->queues[OLD].count ? OLD : YOUNG].front;
+        l1_ref ref = small->front;
         if (!base_peek(&l1_node(ref)->hits) || i == L1_MAX_SPARED)
             return ref;
-        advance(lane, ref, MAIN);
+        take_out(lane, ref);
+        graduate(l1_node(ref), IN_MAIN);
+        l1_queue_push(main, ref);
     }
+}
+
+static l1_ref victim(struct l1_lane *lane)
+{
+    return choose(lane, false);
+}
+
+static void evict(struct l1_lane *lane, l1_ref ref)
+{
+    const struct l1_adaptive_state *state = &lane->state.adaptive;
+    uint64_t hash = ref == state->foreseen ? state->foreseen_hash
+                                           : l1_node_hash(&lane->l1->index, l1_node(ref));
+    remember(lane, ref, hash);
+    take_out(lane, ref);
+    l1_lane_drop(lane, ref, hash, L1_SIZE);
 }
 
 /* Starts to fetch what the next eviction will probably touch. */
 static void look_ahead(struct l1_lane *lane)
 {
+    struct l1_adaptive_state *state = &lane->state.adaptive;
     struct l1 *l1 = lane->l1;
     if (lane->queues[MAIN].count)
         l1_node_prefetch(l1_node(l1_node(lane->queues[MAIN].front)->next), L1_KEY_LINES);
-    if (!lane->queues[OLD].count || !l1->ghosts.slots)
+    if (state->foreseen || !lane->queues[SMALL].count)
         return;
-    struct l1_node *node = l1_node(lane->queues[OLD].front);
+    struct l1_node *node = l1_node(state->foreseen = lane->queues[SMALL].front);
     l1_node_prefetch(l1_node(node->next), L1_KEY_LINES);
-    uint64_t hash = l1_node_hash(&l1->index, node);
-    base_prefetch_to_write(l1_home(l1_index_table(&l1->index), hash));
-    expect(l1, hash);
+    state->foreseen_hash = l1_node_hash(&l1->index, node);
+    base_prefetch_to_write(l1_home(l1_index_table(&l1->index), state->foreseen_hash));
+    l1_ghost_prefetch(&l1->ghosts, state->foreseen_hash);
 }
 
-static void insert(struct l1_lane *lane, l1_ref ref)
+static void enqueue(struct l1_lane *lane, l1_ref ref, bool to_main)
 {
     struct l1_adaptive_state *state = &lane->state.adaptive;
-    bool to_main = state->evicting ? state->bound_main : small_count(lane) >= state->small_target;
-    enum queue queue = to_main ? MAIN : YOUNG;
-    state->ghost = 0;
-    state->bound_main = false;
-    l1_node_set_mark(l1_node(ref), today(state) << USE_SHIFT | queue);
-    l1_queue_push(&lane->queues[queue], ref);
+    l1_node_set_mark(l1_node(ref), today(state) << USE_SHIFT | (to_main ? IN_MAIN : IN_YOUNG));
+    l1_queue_push(&lane->queues[to_main], ref);
+    if (!to_main && !state->young_count++)
+        state->oldest_young = ref;
+    for (unsigned i = 0; i < 4 && state->young_count > state->small_target / 10; i++) {
+        struct l1_node *node = l1_node(state->oldest_young);
+        graduate(node, 0);
+        state->oldest_young = node->next;
+        state->young_count--;
+    }
+}
 
-    struct l1_queue *young = &lane->queues[YOUNG];
-    for (unsigned i = 0; i < 4 && young->count > state->small_target / 10; i++)
-        advance(lane, young->front, OLD);
+BASE_FLAT static void insert(struct l1_lane *lane, struct l1_arrival arrival)
+{
+    struct l1_ghost ghost = arrive(lane, arrival.hash);
+    if (l1_lane_has_room(lane, 1, arrival.charge)) {
+        enqueue(lane, arrival.ref, lane->queues[SMALL].count >= lane->state.adaptive.small_target);
+        return;
+    }
+    bool to_main = deserves_main(lane, ghost);
+    do
+        evict(lane, choose(lane, to_main));
+    while (!l1_lane_has_room(lane, 1, arrival.charge));
+    enqueue(lane, arrival.ref, to_main);
     look_ahead(lane);
 }
 
 static unsigned heat(struct l1_node *node)
 {
     unsigned mark = l1_node_mark(node);
-    return base_peek(&node->hits) + ((mark & QUEUE_MASK) == MAIN) + !!(mark & CREDIT);
+    return base_peek(&node->hits) + (mark & IN_MAIN) + !!(mark & CREDIT);
 }
 
-const struct l1_policy l1_adaptive = {.bytes_per_entry = GHOSTS_PER_ENTRY * sizeof(uint32_t),
-                                      .many_lanes = true,
-                                      .expect = expect,
-                                      .arrive = arrive,
-                                      .insert = insert,
-                                      .victim = victim,
-                                      .remember = remember,
-                                      .remove = take_out,
-                                      .review = review,
-                                      .refit = refit,
-                                      .reset = reset,
-                                      .heat = heat};
+const struct l1_policy l1_adaptive = {
+    .bytes_per_entry = GHOSTS_PER_ENTRY * sizeof(struct l1_ghost_bucket) / L1_BUCKET_GHOSTS,
+    .many_lanes = true,
+    .insert = insert,
+    .victim = victim,
+    .remove = take_out,
+    .moved = moved,
+    .review = review,
+    .refit = refit,
+    .reset = reset,
+    .heat = heat};

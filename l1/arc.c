@@ -132,12 +132,19 @@ static l1_ref victim(struct l1_lane *lane)
     return l1_first_unused(lane, choose);
 }
 
-static void insert(struct l1_lane *lane, l1_ref ref)
+static void insert(struct l1_lane *lane, struct l1_arrival arrival)
 {
     struct l1_arc_state *arc = &lane->state.arc;
+    arrive(lane, arrival.hash);
+    while (!l1_lane_has_room(lane, 1, arrival.charge)) {
+        l1_ref ref = victim(lane);
+        uint64_t hash = l1_node_hash(&lane->l1->index, l1_node(ref));
+        remember(lane, ref, hash);
+        l1_lane_remove(lane, ref, hash, L1_SIZE);
+    }
     unsigned queue = arc->arrived_from == NOWHERE ? RECENT : FREQUENT;
-    l1_node_set_mark(l1_node(ref), queue);
-    l1_queue_push(&lane->queues[queue], ref);
+    l1_node_set_mark(l1_node(arrival.ref), queue);
+    l1_queue_push(&lane->queues[queue], arrival.ref);
 
     uint32_t capacity = lane->queues[RECENT].count + lane->queues[FREQUENT].count;
     for (unsigned i = 0; i < L1_MAX_SPARED; i++) {
@@ -157,7 +164,6 @@ static void take_out(struct l1_lane *lane, l1_ref ref)
 
 static void touch(struct l1_lane *lane, l1_ref ref)
 {
-
     l1_queue_move(&lane->queues[queue_of(ref)], &lane->queues[FREQUENT], ref);
     l1_mark_use(l1_node(ref));
 }
@@ -170,10 +176,8 @@ static bool review(struct l1_lane *lane, uint64_t cache_entries)
 }
 
 const struct l1_policy l1_arc = {.bytes_per_entry = sizeof(struct l1_arc_ghost),
-                                 .arrive = arrive,
                                  .insert = insert,
                                  .victim = victim,
-                                 .remember = remember,
                                  .remove = take_out,
                                  .touch = touch,
                                  .review = review,

@@ -63,7 +63,6 @@ static struct l1_body *map(size_t size)
 
 static struct l1_body *allocate(size_t size)
 {
-
     struct l1_body *body = malloc(size);
     if (!body)
         return NULL;

@@ -61,6 +61,9 @@ enum l1_finding {
 enum l1_finding l1_hit(struct l1 *l1, const void *key, size_t key_size, uint64_t now_ms,
                        uint8_t stamp, tierce_value *value);
 
+/* True if the key is surely absent. Starts to fetch what a put of it will need. Outside a read. */
+bool l1_lacks(struct l1 *l1, const void *key, size_t key_size);
+
 enum {
     L1_PREFETCH_KEYS = 32
 };

@@ -68,48 +68,28 @@ void l1_lane_draw(struct l1_lane *lane, int64_t entries, int64_t bytes)
 
 /* ---- Removing ---- */
 
-static void append(struct l1_chain *chain, struct l1_chain more)
-{
-    if (!more.first)
-        return;
-    if (chain->first)
-        l1_node(chain->last)->next = more.first;
-    else
-        chain->first = more.first;
-    chain->last = more.last;
-    chain->bytes += more.bytes;
-}
-
-static void retire(struct l1_lane *lane, l1_ref ref)
-{
-    struct l1_node *node = l1_node(ref);
-    int64_t charge = l1_charge(lane->l1, l1_node_sizes(node));
-    node->prev = 0;
-    l1_lane_count(lane, -1, -charge);
-    append(&lane->fresh, (struct l1_chain){ref, ref, (uint64_t)charge});
-}
-
 void l1_lane_forget(struct l1_lane *lane, l1_ref ref)
 {
     lane->l1->policy->remove(lane, ref);
-    retire(lane, ref);
+    l1_lane_retire(lane, ref);
 }
 
 void l1_lane_remove(struct l1_lane *lane, l1_ref ref, uint64_t hash, enum l1_cause cause)
 {
-    l1_index_replace(&lane->l1->index, hash, ref, 0);
-    l1_lane_forget(lane, ref);
-    lane->evicted[cause]++;
+    lane->l1->policy->remove(lane, ref);
+    l1_lane_drop(lane, ref, hash, cause);
 }
 
-void l1_lane_evict(struct l1_lane *lane, enum l1_cause cause, bool for_new_key)
+static void evict(struct l1_lane *lane, enum l1_cause cause)
 {
-    const struct l1_policy *policy = lane->l1->policy;
-    l1_ref ref = policy->victim(lane);
-    uint64_t hash = l1_node_hash(&lane->l1->index, l1_node(ref));
-    if (for_new_key && policy->remember)
-        policy->remember(lane, ref, hash);
-    l1_lane_remove(lane, ref, hash, cause);
+    l1_ref ref = lane->l1->policy->victim(lane);
+    l1_lane_remove(lane, ref, l1_node_hash(&lane->l1->index, l1_node(ref)), cause);
+}
+
+void l1_make_room(struct l1_lane *lane, int64_t charge)
+{
+    while (!l1_lane_has_room(lane, 1, charge))
+        evict(lane, L1_SIZE);
 }
 
 size_t l1_lane_shed(struct l1_lane *lane, size_t count, enum l1_cause cause)
@@ -117,7 +97,7 @@ size_t l1_lane_shed(struct l1_lane *lane, size_t count, enum l1_cause cause)
     size_t evicted = 0;
     base_take_lock(&lane->lock, BASE_HELD);
     for (; evicted < count && base_peek(&lane->entries); evicted++)
-        l1_lane_evict(lane, cause, false);
+        evict(lane, cause);
     l1_lane_refund(lane, false);
     base_unlock(&lane->lock);
     return evicted;
@@ -149,7 +129,7 @@ void l1_lane_succeed(struct l1_lane *lane, l1_ref old, l1_ref ref)
     base_poke(&to->hits, base_peek(&from->hits));
     if (lane->l1->policy->moved)
         lane->l1->policy->moved(lane, old, ref);
-    retire(lane, old);
+    l1_lane_retire(lane, old);
     l1_lane_count(lane, 1, l1_charge(lane->l1, l1_node_sizes(to)));
 }
 
@@ -158,7 +138,7 @@ void l1_lane_clear(struct l1_lane *lane, enum l1_cause cause)
     for (size_t i = 0; i < L1_QUEUES; i++) {
         l1_ref front = lane->queues[i].front;
         if (front)
-            append(&lane->fresh, (struct l1_chain){front, l1_node(front)->prev});
+            l1_chain_append(&lane->fresh, (struct l1_chain){front, l1_node(front)->prev});
         lane->queues[i] = (struct l1_queue){0};
     }
     lane->fresh.bytes += (uint64_t)base_peek(&lane->bytes);
@@ -214,7 +194,7 @@ void l1_lane_free(struct l1_lane *lane, uint64_t most_bytes, uint64_t keep_bytes
 
 uint64_t l1_lane_seal(struct l1_lane *lane)
 {
-    append(&lane->waiting, lane->fresh);
+    l1_chain_append(&lane->waiting, lane->fresh);
     lane->fresh = (struct l1_chain){0};
     return lane->waiting_epoch = l1_epoch_advance();
 }
@@ -222,7 +202,7 @@ uint64_t l1_lane_seal(struct l1_lane *lane)
 void l1_lane_ripen(struct l1_lane *lane)
 {
     if (lane->waiting.first && l1_epoch_passed(lane->waiting_epoch)) {
-        append(&lane->ripe, lane->waiting);
+        l1_chain_append(&lane->ripe, lane->waiting);
         lane->waiting = (struct l1_chain){0};
     }
     if (!lane->waiting.first && lane->fresh.first)
@@ -232,8 +212,8 @@ void l1_lane_ripen(struct l1_lane *lane)
 void l1_lane_destroy(struct l1_lane *lane)
 {
     l1_lane_clear(lane, L1_KEEP);
-    append(&lane->ripe, lane->waiting);
-    append(&lane->ripe, lane->fresh);
+    l1_chain_append(&lane->ripe, lane->waiting);
+    l1_chain_append(&lane->ripe, lane->fresh);
     l1_lane_free(lane, UINT64_MAX, 0);
     l1_array_free(lane, sizeof *lane);
 }

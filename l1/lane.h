@@ -70,6 +70,8 @@ struct l1 {
     struct l1_lane *lanes[L1_MAX_LANES];
     struct l1_ghosts ghosts;
 
+    _Alignas(BASE_CACHE_LINE) _Atomic uint64_t clocks[L1_CLOCKS]; /* the adaptive policy's */
+
     /* The part of the limits that is in no lane's quota. */
     _Alignas(BASE_CACHE_LINE) _Atomic int64_t spare_entries, spare_bytes;
     _Atomic int64_t building_bytes; /* of large bodies not yet stored */
@@ -98,8 +100,8 @@ void l1_borrow(struct l1 *l1, int64_t entries, int64_t bytes, enum l1_cause caus
 /* Gives the lane quota for this much more, as far as the cache has any to spare. */
 void l1_lane_draw(struct l1_lane *lane, int64_t entries, int64_t bytes);
 
-/* Removes the policy's victim. `for_new_key` if it makes room for one. */
-void l1_lane_evict(struct l1_lane *lane, enum l1_cause cause, bool for_new_key);
+/* Evicts the policy's victims until the lane has room for one more entry. */
+void l1_make_room(struct l1_lane *lane, int64_t charge);
 /* Removes a node from the index, and forgets it. */
 void l1_lane_remove(struct l1_lane *lane, l1_ref ref, uint64_t hash, enum l1_cause cause);
 /* Removes a node that has left the index. */
@@ -144,6 +146,18 @@ static inline int64_t l1_charge(const struct l1 *l1, struct l1_sizes sizes)
 {
     return (int64_t)(sizes.slot + sizes.slot / 64 + sizes.body + L1_TABLE_BYTES_PER_ENTRY +
                      l1->policy->bytes_per_entry);
+}
+
+static inline void l1_chain_append(struct l1_chain *chain, struct l1_chain more)
+{
+    if (!more.first)
+        return;
+    if (chain->first)
+        l1_node(chain->last)->next = more.first;
+    else
+        chain->first = more.first;
+    chain->last = more.last;
+    chain->bytes += more.bytes;
 }
 
 static inline void l1_lane_count(struct l1_lane *lane, int64_t entries, int64_t bytes)
@@ -194,11 +208,22 @@ static inline int64_t l1_leeway(struct l1 *l1)
                              16 << 20);
 }
 
-/* Starts to fetch what a put of this key will need. */
-static inline void l1_expect(struct l1 *l1, uint64_t hash)
+/* Counts out a node that has left the index and its queue, and sets it aside for readers to leave. */
+static inline void l1_lane_retire(struct l1_lane *lane, l1_ref ref)
 {
-    if (l1->policy->expect)
-        l1->policy->expect(l1, hash);
+    struct l1_node *node = l1_node(ref);
+    int64_t charge = l1_charge(lane->l1, l1_node_sizes(node));
+    node->prev = 0;
+    l1_lane_count(lane, -1, -charge);
+    l1_chain_append(&lane->fresh, (struct l1_chain){ref, ref, (uint64_t)charge});
+}
+
+/* l1_lane_remove, for a node that the policy has already taken out of its queue. */
+static inline void l1_lane_drop(struct l1_lane *lane, l1_ref ref, uint64_t hash, enum l1_cause cause)
+{
+    l1_index_replace(&lane->l1->index, hash, ref, 0);
+    l1_lane_retire(lane, ref);
+    lane->evicted[cause]++;
 }
 
 static inline void l1_count_use(struct l1_node *node)

@@ -93,9 +93,10 @@ static void take_out(struct l1_lane *lane, l1_ref ref)
     l1_queue_remove(lane->queues, ref);
 }
 
-static void insert(struct l1_lane *lane, l1_ref ref)
+static void insert(struct l1_lane *lane, struct l1_arrival arrival)
 {
-    place(lane, ref, *last_of(lane, 0), 0);
+    l1_make_room(lane, arrival.charge);
+    place(lane, arrival.ref, *last_of(lane, 0), 0);
 }
 
 static void touch(struct l1_lane *lane, l1_ref ref)

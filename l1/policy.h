@@ -2,14 +2,22 @@
  * in its queues and with their 16-bit marks, and is called under that lane's lock. */
 #pragma once
 
+#include "l1/ghosts.h"
 #include "l1/queue.h"
 
 struct l1;
 struct l1_lane;
 
 enum {
-    L1_QUEUES = 3,
+    L1_QUEUES = 2,
     L1_MAX_HEAT = 15
+};
+
+/* A new key, whose node is in the index and in no queue. */
+struct l1_arrival {
+    uint64_t hash;
+    l1_ref ref;
+    uint32_t charge;
 };
 
 /* Any function may be NULL but `victim`, `insert` and `remove`. */
@@ -17,17 +25,10 @@ struct l1_policy {
     size_t bytes_per_entry; /* that it allocates beside the nodes */
     bool many_lanes;        /* it works as well on each part of a cache as on the whole */
 
-    /* With no lock: a key may soon arrive. */
-    void (*expect)(struct l1 *l1, uint64_t hash);
-
-    /* A new key comes: `arrive`, then any evictions to make room, then `insert`. */
-    void (*arrive)(struct l1_lane *lane, uint64_t hash);
-    void (*insert)(struct l1_lane *lane, l1_ref ref);
-
+    /* Evicts until the lane has room for it, as l1_make_room does, and then queues it. */
+    void (*insert)(struct l1_lane *lane, struct l1_arrival arrival);
     /* Chooses the next to go, from a lane that is not empty. */
     l1_ref (*victim)(struct l1_lane *lane);
-    /* Before `remove`, for a victim that makes room for a new key. */
-    void (*remember)(struct l1_lane *lane, l1_ref ref, uint64_t hash);
     void (*remove)(struct l1_lane *lane, l1_ref ref);
 
     /* A use. Without it, or while the lane is locked, a use only adds to the node's `hits`. */
@@ -60,21 +61,15 @@ enum {
     L1_CLOCKS = 3
 };
 
-/* What the adaptive policy's lanes share. The ghosts are hints: a race only loses one. */
-struct l1_ghosts {
-    _Atomic(_Atomic uint32_t *) slots; /* These two change under every lane's lock. */
-    _Atomic uint64_t buckets;
-    _Alignas(64) _Atomic uint64_t clocks[L1_CLOCKS];
-};
-
 union l1_policy_state {
     struct l1_adaptive_state {
         uint64_t clocks[L1_CLOCKS], shared_clocks[L1_CLOCKS]; /* now, and at the last review */
         uint64_t step;                                        /* of a clock, for one event */
         uint32_t capacity, small_target;
-        uint32_t ghost;  /* the arriving key's, or zero */
-        bool evicting;   /* for the arriving key */
-        bool bound_main; /* the arriving key is */
+        uint32_t young_count;
+        l1_ref oldest_young; /* if there are any */
+        l1_ref foreseen;     /* a likely victim, or zero */
+        uint64_t foreseen_hash;
         bool wants_ghosts;
     } adaptive;
 

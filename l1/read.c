@@ -32,14 +32,24 @@ struct l1_entry *l1_find(struct l1 *l1, const void *key, size_t key_size, struct
 {
     uint64_t hash = l1_hash(&l1->index.hasher, key, key_size);
     l1_ref ref = l1_table_find(l1_index_table(&l1->index), hash, key, key_size).ref;
-    if (!ref) {
-        l1_expect(l1, hash);
+    if (!ref)
         return NULL;
-    }
     struct l1_node *node = l1_node(ref);
     struct l1_body *body = l1_node_body(node);
     l1_node_read(node, item);
     return body ? (void *)((char *)body + 1) : (void *)node;
+}
+
+bool l1_lacks(struct l1 *l1, const void *key, size_t key_size)
+{
+    uint64_t hash = l1_hash(&l1->index.hasher, key, key_size);
+    l1_ghost_prefetch(&l1->ghosts, hash);
+    struct l1_thread *self = l1_enter();
+    if (!self)
+        return false;
+    bool lacks = !l1_table_find(l1_index_table(&l1->index), hash, key, key_size).ref;
+    l1_leave(self);
+    return lacks;
 }
 
 void l1_reorder(struct l1 *l1, struct l1_node *node)

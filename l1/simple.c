@@ -6,9 +6,10 @@ enum {
     RANDOM_TRIES = 64
 };
 
-static void push(struct l1_lane *lane, l1_ref ref)
+static void push(struct l1_lane *lane, struct l1_arrival arrival)
 {
-    l1_queue_push(lane->queues, ref);
+    l1_make_room(lane, arrival.charge);
+    l1_queue_push(lane->queues, arrival.ref);
 }
 
 static void take_out(struct l1_lane *lane, l1_ref ref)
@@ -34,7 +35,6 @@ static l1_ref least_recent(struct l1_lane *lane)
 
 static l1_ref any(struct l1_lane *lane)
 {
-
     for (unsigned i = 0; i < RANDOM_TRIES; i++) {
         l1_ref ref = l1_index_sample(&lane->l1->index, base_thread_random());
         if (ref && l1_node(ref)->prev) /* not the key that is arriving */

@@ -55,17 +55,11 @@ static void count_turn(struct l1_lane *lane, struct put *put)
         put->turn_over = lane;
 }
 
-/* Evicts for a node that is already in the index, and then hands it to the policy. */
+/* Hands the policy a node that is already in the index. */
 static void insert(struct l1_lane *lane, const struct put *put, l1_ref ref)
 {
-    const struct l1_policy *policy = lane->l1->policy;
-    if (policy->arrive)
-        policy->arrive(lane, put->hash);
-    while (!l1_lane_has_room(lane, 1, put->charge)) {
-        l1_lane_evict(lane, L1_SIZE, true);
-        lane->evicted_in_turn = true;
-    }
-    policy->insert(lane, ref);
+    lane->evicted_in_turn |= !l1_lane_has_room(lane, 1, put->charge);
+    lane->l1->policy->insert(lane, (struct l1_arrival){put->hash, ref, (uint32_t)put->charge});
     l1_lane_count(lane, 1, put->charge);
 }
 
@@ -205,7 +199,7 @@ tierce_status l1_put(struct l1 *l1, const struct l1_item *item, bool (*admit)(vo
                       .hash = l1_hash(&l1->index.hasher, item->key, item->key_size),
                       .slot_size = sizes.slot,
                       .charge = l1_charge(l1, sizes)};
-    l1_expect(l1, put.hash);
+    l1_ghost_prefetch(&l1->ghosts, put.hash);
     if (!sizes.body && item->size & ~base_peek(&l1->size_bits))
         l1->size_bits |= item->size;
     put.too_large = put.charge > base_peek(&l1->max_bytes);
