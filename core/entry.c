@@ -79,7 +79,8 @@ static size_t write_extra(const struct core_view *view, const struct l2_record *
                           uint64_t deadline_ms, _Atomic uint64_t *extra)
 {
     const struct l2_terms *terms = &record->terms;
-    atomic_init(&extra[CORE_EXTRA_POSITION], terms->position);
+    bool only_tagged = !terms->idle_ttl_ms && !(terms->flags & L2_ABSENT);
+    atomic_init(&extra[CORE_EXTRA_POSITION], terms->position | (only_tagged ? CORE_ONLY_TAGGED : 0));
     atomic_init(&extra[CORE_EXTRA_FLAGS], (uint64_t)terms->load_ms << 32 | terms->flags);
     atomic_init(&extra[CORE_EXTRA_DEADLINE_MS], deadline_ms);
     atomic_init(&extra[CORE_EXTRA_IDLE_TTL_MS], terms->idle_ttl_ms);
@@ -171,7 +172,7 @@ bool core_l1_tags_stand(const struct core_view *view, const struct l1_item *item
 {
     if (item->extra_count <= CORE_EXTRA_TAGS)
         return true;
-    uint64_t position = item->extra[CORE_EXTRA_POSITION];
+    uint64_t position = core_l1_position(item);
     if (core_no_tag_changed(view, position))
         return true;
     uint64_t head = host_head(view->host);
@@ -180,8 +181,14 @@ bool core_l1_tags_stand(const struct core_view *view, const struct l1_item *item
             return false;
     if (core_is_retired(view->seat)) /* the entry may be the next seat's */
         return false;
-    atomic_store_explicit(&item->extra[CORE_EXTRA_POSITION], head, memory_order_relaxed);
+    _Atomic uint64_t *word = &item->extra[CORE_EXTRA_POSITION];
+    base_poke(word, head | (base_peek(word) & CORE_ONLY_TAGGED));
     return true;
+}
+
+uint64_t core_l1_position(const struct l1_item *item)
+{
+    return item->extra[CORE_EXTRA_POSITION] & ~CORE_ONLY_TAGGED;
 }
 
 uint64_t core_l1_expires_ms(const struct l1_item *item)

@@ -14,13 +14,17 @@ struct core_entry {
 
 /* The extra words of an L1 entry that needs more than a deadline. */
 enum core_extra {
-    CORE_EXTRA_POSITION,      /* its tags stood at this position */
+    CORE_EXTRA_POSITION,      /* its tags stood at this position; perhaps with CORE_ONLY_TAGGED */
     CORE_EXTRA_FLAGS,         /* L2's flags, and load_ms in the high half */
     CORE_EXTRA_DEADLINE_MS,   /* which reads do not push back */
     CORE_EXTRA_IDLE_TTL_MS,   /* or zero */
     CORE_EXTRA_L2_EXPIRES_MS, /* as L2 was last told */
     CORE_EXTRA_TAGS           /* their ids, to the end */
 };
+
+/* Marks an entry that is a plain hit for as long as no tag changes: L1's floor is this, plus the
+ * cache's last tag mark. */
+#define CORE_ONLY_TAGGED (UINT64_C(1) << 63)
 
 /* An entry whose life starts at view->now_ms. The ticket and `reply` give the rest of its terms.
  * With `absent`, it records that the origin has no such key. */
@@ -42,6 +46,7 @@ tierce_status core_stored_status(const struct core_entry *entry);
 
 /* Inside an L1 read or callback. The first notes its finding, to spare the next look. */
 bool core_l1_tags_stand(const struct core_view *view, const struct l1_item *item);
+uint64_t core_l1_position(const struct l1_item *item); /* only if it has extra words */
 uint64_t core_l1_expires_ms(const struct l1_item *item);
 bool core_l1_is_absent(const struct l1_item *item);
 

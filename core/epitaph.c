@@ -28,7 +28,7 @@ void core_bury_item(const struct core_view *view, const struct l1_item *item, bo
         return;
     }
     for (size_t i = CORE_EXTRA_TAGS; i < item->extra_count; i++)
-        if (bury_tagged(view, id, item->extra[i], item->extra[CORE_EXTRA_POSITION]))
+        if (bury_tagged(view, id, item->extra[i], core_l1_position(item)))
             return;
 }
 

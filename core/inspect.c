@@ -38,7 +38,7 @@ static void take_item(const struct core_view *view, const struct l1_item *item,
     terms->born_ms = item->born_ms;
     terms->expires_ms = core_l1_expires_ms(item);
     if (item->extra_count) {
-        terms->position = item->extra[CORE_EXTRA_POSITION];
+        terms->position = core_l1_position(item);
         terms->flags = (uint32_t)item->extra[CORE_EXTRA_FLAGS];
         terms->idle_ttl_ms = item->extra[CORE_EXTRA_IDLE_TTL_MS];
     }

@@ -82,6 +82,7 @@ bool core_follow(const struct core_view *view)
         if (generation != cache->generation)
             l1_clear(cache->l1, L1_INVALIDATED);
         cache->generation = generation;
+        l1_set_floor(cache->l1, CORE_ONLY_TAGGED | view->shared->last_tag_mark);
 
         bool by_recency = view->l2 && cache->config.l2_policy == BASE_L2_RECENCY;
         atomic_store_explicit(&cache->stamp, by_recency ? (uint8_t)control->l2_era : 0,

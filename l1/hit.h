@@ -51,10 +51,27 @@ L1_WIDE_INLINE void l1_copy_wide(struct l1 *l1, char *to, const char *from, size
     l1_copy_masked(to, from, 0, (uint8_t)size);
 }
 
-/* Inside a read. NULL if there is no plain node; then *finding is the answer, or is left alone if
- * l1_hit must give it. */
-L1_WIDE_INLINE struct l1_node *l1_find_wide(struct l1 *l1, const void *key, size_t key_size,
-                                            enum l1_finding *finding)
+/* Inside a read. `data` is the node's. */
+L1_WIDE_INLINE enum l1_finding l1_serve_wide(struct l1 *l1, struct l1_node *node, const char *data,
+                                             uint64_t now_ms, uint8_t stamp, tierce_value *value)
+{
+    uint64_t expiry = base_peek(&node->expiry), born_ms = base_peek(&node->birth) >> 16;
+    size_t size = expiry % (1 << L1_SIZE_BITS);
+    if (BASE_UNLIKELY(base_peek(&node->stamp) != stamp || now_ms >= expiry >> 16 ||
+                      size >= value->capacity))
+        return L1_PASSED_OVER;
+    char *copy = value->data;
+    value->size = size;
+    value->age_ms = now_ms - base_min(now_ms, born_ms);
+    copy[size] = '\0';
+    l1_copy_wide(l1, copy, data, size);
+    l1_count_hit(l1, node, l1_local(l1, l1_self));
+    return L1_HIT;
+}
+
+/* Inside a read. */
+L1_WIDE_INLINE enum l1_finding l1_look_wide(struct l1 *l1, const void *key, size_t key_size,
+                                            uint64_t now_ms, uint8_t stamp, tierce_value *value)
 {
     uint64_t hash = l1_hash(&l1->index.hasher, key, key_size);
     struct l1_table *table = l1_index_table(&l1->index);
@@ -69,36 +86,16 @@ L1_WIDE_INLINE struct l1_node *l1_find_wide(struct l1 *l1, const void *key, size
                 continue;
             struct l1_node *node = l1_node(ref);
             l1_node_prefetch(node, L1_USUAL_LINES); /* the copy would wait to learn its size */
-            if (BASE_LIKELY(
-                    node->shape == key_size &&
-                    !_mm512_cmpneq_epi8_mask(wanted, _mm512_maskz_loadu_epi8(mask, node->plain))))
-                return node;
+            const char *found = (char *)node + L1_HEADER_SIZE;
+            if (BASE_LIKELY(node->shape == key_size && !_mm512_cmpneq_epi8_mask(wanted, _mm512_maskz_loadu_epi8(mask, found))))
+                return l1_serve_wide(l1, node, found + key_size, now_ms, stamp, value);
             if (node->shape > UINT8_MAX)
-                return NULL;
+                return L1_UNKNOWN;
         }
-        if (!base_peek(&bucket->overflow)) {
-            *finding = L1_ABSENT;
-            return NULL;
-        }
+        if (!base_peek(&bucket->overflow))
+            return L1_ABSENT;
     } while (++bucket != l1_bucket(table, table->size));
-    return NULL;
-}
-
-/* Inside a read. */
-L1_WIDE_INLINE bool l1_serve_wide(struct l1 *l1, struct l1_node *node, size_t key_size,
-                                  uint64_t now_ms, uint8_t stamp, tierce_value *value)
-{
-    uint64_t expiry = base_peek(&node->expiry), born_ms = base_peek(&node->birth) >> 16;
-    size_t size = expiry % (1 << L1_SIZE_BITS);
-    if (BASE_UNLIKELY(base_peek(&node->stamp) != stamp || now_ms >= expiry >> 16 ||
-                      size >= value->capacity))
-        return false;
-    char *data = value->data;
-    value->size = size;
-    value->age_ms = now_ms - base_min(now_ms, born_ms);
-    data[size] = '\0';
-    l1_copy_wide(l1, data, (char *)node + L1_HEADER_SIZE + key_size, size);
-    return true;
+    return L1_UNKNOWN;
 }
 
 /* As l1_hit, which it calls for the other cases. */
@@ -106,22 +103,14 @@ L1_WIDE_INLINE enum l1_finding l1_hit_wide(struct l1 *l1, const void *key, size_
                                            uint64_t now_ms, uint8_t stamp, tierce_value *value)
 {
     struct l1_thread *self = l1_self;
-    enum l1_finding finding = L1_HIT; /* for all that is known yet */
+    enum l1_finding finding = L1_UNKNOWN;
     if (BASE_LIKELY(self && key_size <= L1_SHORT_KEY_SIZE)) {
         l1_announce(self);
-        struct l1_node *node = BASE_UNLIKELY(base_peek(&self->parked))
-                                   ? NULL
-                                   : l1_find_wide(l1, key, key_size, &finding);
-        if (BASE_LIKELY(node)) {
-            bool hit = l1_serve_wide(l1, node, key_size, now_ms, stamp, value);
-            if (BASE_LIKELY(hit))
-                l1_count_hit(l1, node, l1_local(l1, self));
-            l1_leave(self);
-            return hit ? L1_HIT : L1_PASSED_OVER;
-        }
+        if (BASE_LIKELY(!base_peek(&self->parked)))
+            finding = l1_look_wide(l1, key, key_size, now_ms, stamp, value);
         l1_leave(self);
     }
-    return finding == L1_HIT ? l1_hit(l1, key, key_size, now_ms, stamp, value) : finding;
+    return BASE_UNLIKELY(finding == L1_UNKNOWN) ? l1_hit(l1, key, key_size, now_ms, stamp, value) : finding;
 }
 
 #else

@@ -34,6 +34,7 @@ tierce_status l1_create(enum base_policy policy, uint64_t max_entries, uint64_t 
                  __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("bmi2");
 #endif
     l1->local_offset = offsetof(struct l1_thread, locals) + l1->number * sizeof(struct l1_local);
+    l1->floor = UINT64_MAX;
     l1->policy = policies[policy];
     l1->orders_hits = l1->policy->touch;
     l1->hits_before = l1_epoch_hits(l1->number);

@@ -53,11 +53,15 @@ extern atomic_bool l1_is_wide __attribute__((visibility("hidden")));
 enum l1_finding {
     L1_ABSENT,
     L1_PASSED_OVER, /* the key may be there, but is not a plain hit */
-    L1_HIT
+    L1_HIT,
+    L1_UNKNOWN /* only within hit.h */
 };
 
-/* The whole of a plain hit: an entry with no extra words and this stamp, before its deadline, that
- * fits value's capacity. Fills in data, size and age_ms, and counts the hit. */
+/* An entry with extra words is a plain hit only if its first is at least this. At first none is. */
+void l1_set_floor(struct l1 *l1, uint64_t floor);
+
+/* The whole of a plain hit: an entry with this stamp, before its deadline, that fits value's
+ * capacity. Fills in data, size and age_ms, and counts the hit. */
 enum l1_finding l1_hit(struct l1 *l1, const void *key, size_t key_size, uint64_t now_ms,
                        uint8_t stamp, tierce_value *value);
 

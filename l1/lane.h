@@ -62,6 +62,7 @@ struct l1 {
     const struct l1_policy *policy;
     bool orders_hits; /* the policy has `touch` */
     unsigned number;  /* in the process */
+    _Atomic uint64_t floor; /* see l1_set_floor; under no lock */
     size_t local_offset; /* in a thread's record */
     _Atomic size_t size_bits; /* a hint: every bit that the size of an inline value has had */
     _Atomic unsigned lane_count;

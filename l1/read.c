@@ -52,7 +52,7 @@ bool l1_lacks(struct l1 *l1, const void *key, size_t key_size)
     return lacks;
 }
 
-void l1_reorder(struct l1 *l1, struct l1_node *node)
+__attribute__((noinline)) void l1_reorder(struct l1 *l1, struct l1_node *node)
 {
     struct l1_lane *lane = l1->lanes[0];
     /* Upkeep gets a moment to finish, so that it does not upset a lone thread's exact order. */
@@ -107,7 +107,13 @@ void l1_prefetch(struct l1 *l1, const tierce_key *keys, size_t count)
     l1_leave(self);
 }
 
-enum l1_finding l1_hit(struct l1 *l1, const void *key, size_t key_size, uint64_t now_ms,
+void l1_set_floor(struct l1 *l1, uint64_t floor)
+{
+    if (base_peek(&l1->floor) != floor) /* every hit reads its cache line */
+        base_poke(&l1->floor, floor);
+}
+
+BASE_FLAT enum l1_finding l1_hit(struct l1 *l1, const void *key, size_t key_size, uint64_t now_ms,
                        uint8_t stamp, tierce_value *value)
 {
     struct l1_thread *self = key_size <= TIERCE_MAX_KEY_SIZE ? l1_enter() : NULL;
@@ -115,7 +121,7 @@ enum l1_finding l1_hit(struct l1 *l1, const void *key, size_t key_size, uint64_t
         return L1_PASSED_OVER;
     struct l1_item item;
     struct l1_entry *entry = l1_find(l1, key, key_size, &item);
-    bool hit = entry && !item.extra_count && item.stamp == stamp && now_ms < item.expires_ms &&
+    bool hit = entry && (!item.extra_count || base_peek(item.extra) >= base_peek(&l1->floor)) && item.stamp == stamp && now_ms < item.expires_ms &&
                item.size < value->capacity;
     if (hit) {
         memcpy(value->data, item.data, item.size);
