@@ -8,6 +8,7 @@
 #include <time.h>
 
 #include "base/clock.h"
+#include "base/util.h"
 
 /* Zero when free; else the holder's kind. */
 typedef _Atomic uint8_t base_lock;
@@ -43,16 +44,18 @@ static inline uint8_t base_try_lock(base_lock *lock, uint8_t kind)
     return holder;
 }
 
-static inline void base_await_unlock(base_lock *lock)
+BASE_RARE __attribute__((unused)) static void base_await_lock(base_lock *lock, uint8_t kind)
 {
-    for (unsigned round = 0; atomic_load(lock); round++)
-        base_pause(round);
+    do
+        for (unsigned round = 0; atomic_load(lock); round++)
+            base_pause(round);
+    while (base_try_lock(lock, kind));
 }
 
 static inline void base_take_lock(base_lock *lock, uint8_t kind)
 {
-    while (base_try_lock(lock, kind))
-        base_await_unlock(lock);
+    if (base_try_lock(lock, kind))
+        base_await_lock(lock, kind);
 }
 
 /* For a loop that takes a lock again as soon as it has released it, which would starve a waiter

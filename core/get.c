@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/clock.h"
 #include "base/status.h"
 #include "core/request.h"
 #include "l1/l1.h"
@@ -52,17 +53,25 @@ static void prepare(struct core_request *request, tierce_key key, const tierce_g
     request->options = options ? options : &default_options;
     request->born_since_ms = request->deadline_ms = 0;
     request->counted = true;
-    request->not_in_l1 = request->saw_entry = request->batched = request->warming = false;
+    request->saw_entry = request->batched = request->warming = false;
     request->status = core_check_key(key.data, key.size);
+}
+
+static tierce_status begin_at(uint64_t now_ms, struct core_request *request, tierce_cache *cache,
+                              tierce_key key, const tierce_get_options *options,
+                              tierce_value *value)
+{
+    if (!cache || !value)
+        return base_fail(TIERCE_INVALID, "the %s is NULL", cache ? "value" : "cache");
+    prepare(request, key, options, value);
+    return request->status == TIERCE_OK ? core_see_at(cache, now_ms, &request->view)
+                                        : request->status;
 }
 
 tierce_status core_begin_request(struct core_request *request, tierce_cache *cache, tierce_key key,
                                  const tierce_get_options *options, tierce_value *value)
 {
-    if (!cache || !value)
-        return base_fail(TIERCE_INVALID, "the %s is NULL", cache ? "value" : "cache");
-    prepare(request, key, options, value);
-    return request->status == TIERCE_OK ? core_see(cache, &request->view) : request->status;
+    return begin_at(base_now_ms(), request, cache, key, options, value);
 }
 
 static bool can_load(const struct core_request *request)
@@ -71,14 +80,14 @@ static bool can_load(const struct core_request *request)
 }
 
 /* True if the tiers answered the request. */
-static bool get_cached(struct core_request *request)
+static bool get_cached(struct core_request *request, bool not_in_l1)
 {
     tierce_cache *cache = request->view.cache;
     /* A stale value needs a refresh behind it, and only the cache's own origin outlives the get. */
     uint64_t grace_ms = cache->config.stale_while_revalidate_ms;
     if (grace_ms && (request->options->load || !can_load(request)))
         grace_ms = 0;
-    if (!core_look(request, grace_ms)) {
+    if (!(not_in_l1 ? core_look_further(request, grace_ms) : core_look(request, grace_ms))) {
         core_count(cache, misses, 1);
         request->counted = false;
         return false;
@@ -135,8 +144,8 @@ static void get_missing(struct core_request *request)
     fall_back(request);
 }
 
-tierce_status core_get(tierce_cache *cache, const void *key, size_t key_size,
-                       const tierce_get_options *options, tierce_value *value, bool not_in_l1)
+BASE_FLAT tierce_status core_get(tierce_cache *cache, const void *key, size_t key_size,
+                       const tierce_get_options *options, tierce_value *value, struct core_glance glance)
 {
     /* The key may be the last result in the same value, which the get will overwrite. */
     char copy[TIERCE_MAX_KEY_SIZE];
@@ -145,11 +154,10 @@ tierce_status core_get(tierce_cache *cache, const void *key, size_t key_size,
 
     struct core_request request;
     tierce_status status =
-        core_begin_request(&request, cache, (tierce_key){key, key_size}, options, value);
+        begin_at(glance.now_ms, &request, cache, (tierce_key){key, key_size}, options, value);
     if (status != TIERCE_OK)
         return status;
-    request.not_in_l1 = not_in_l1;
-    if (get_cached(&request))
+    if (get_cached(&request, glance.not_in_l1))
         return request.status;
     struct core_shard *shard = core_enter(cache);
     get_missing(&request);
@@ -175,7 +183,7 @@ static tierce_status get_batch(tierce_cache *cache, const tierce_key *keys, size
         request.view = view;
         if (status != TIERCE_OK) {
             request.status = status;
-        } else if (request.status == TIERCE_OK && !get_cached(&request)) {
+        } else if (request.status == TIERCE_OK && !get_cached(&request, false)) {
             if (!origin || !origin->load_many) {
                 get_missing(&request);
                 status = core_see(cache, &view);

@@ -42,7 +42,7 @@ INLINE tierce_status get(hit_fn *hit, tierce_cache *cache, const void *key, size
         finding = answer(hit, cache, key, key_size, now_ms, value);
     return BASE_LIKELY(finding == L1_HIT)
                ? TIERCE_OK
-               : core_get(cache, key, key_size, options, value, finding == L1_ABSENT);
+               : core_get(cache, key, key_size, options, value, (struct core_glance){now_ms, finding == L1_ABSENT});
 }
 
 INLINE tierce_status get_many(hit_fn *hit, tierce_cache *cache, const tierce_key *keys,

@@ -10,6 +10,7 @@
 #include "core/entry.h"
 #include "core/request.h"
 #include "host/loads.h"
+#include "l1/l1.h"
 
 enum {
     QUICK_LOAD_US = 5,
@@ -44,7 +45,7 @@ static uint64_t deadline_ms(struct core_request *request)
     return request->deadline_ms;
 }
 
-static enum step give_up(struct core_request *request, const char *reason)
+BASE_RARE static enum step give_up(struct core_request *request, const char *reason)
 {
     tierce_cache *cache = request->view.cache;
     core_count(cache, load_timeouts, 1);
@@ -72,24 +73,15 @@ static bool is_overdue(const struct core_view *view, struct origin_flight *fligh
     return now_ms >= flight->deadline_ms;
 }
 
-static enum step board(struct load *load, bool may_wait)
+/* Under the key's lock, which it releases unless it returns LEAD: `other` is of no use then. */
+BASE_RARE static enum step meet(struct load *load, struct origin_flight *other, bool may_wait)
 {
     struct core_request *request = load->request;
     const struct core_view *view = &request->view;
     struct origin_flights *flights = &view->cache->flights;
-    load->flight = (struct origin_flight){
-        .id = request->id, .key = request->key, .thread = base_thread()->number};
-    load->claim.claim = NULL;
-
-    origin_lock(flights, request->id);
-    struct origin_flight *other = origin_find(flights, &load->flight);
-    bool own = other && other->thread == load->flight.thread;
-    if (!own && (!other || !may_join(request, &other->ticket) || is_overdue(view, other))) {
-        load->flight.ticket = core_ticket(view);
-        origin_take_off(flights, &load->flight);
-        origin_unlock(flights, request->id);
+    bool own = other->thread == load->flight.thread;
+    if (!own && (!may_join(request, &other->ticket) || is_overdue(view, other)))
         return LEAD;
-    }
     if (own || !may_wait) {
         origin_unlock(flights, request->id);
         if (!may_wait)
@@ -104,8 +96,27 @@ static enum step board(struct load *load, bool may_wait)
                                                                                    : AGAIN;
 }
 
+static enum step board(struct load *load, bool may_wait)
+{
+    const struct core_request *request = load->request;
+    struct origin_flights *flights = &request->view.cache->flights;
+    uint64_t id = request->id;
+    load->flight = (struct origin_flight){.id = id, .key = request->key, .thread = base_thread()->number};
+    load->claim.claim = NULL;
+
+    origin_lock(flights, id);
+    struct origin_flight *other = origin_find(flights, &load->flight);
+    enum step step = other ? meet(load, other, may_wait) : LEAD;
+    if (step == LEAD) {
+        load->flight.ticket = core_ticket(&request->view);
+        origin_take_off(flights, &load->flight);
+        origin_unlock(flights, id);
+    }
+    return step;
+}
+
 /* Ends the flight and the claim with no result, so that their waiters look again. */
-static enum step abandon(struct load *load, enum step step)
+BASE_RARE static enum step abandon(struct load *load, enum step step)
 {
     host_release_claim(&load->claim, HOST_LOOK_AGAIN);
     origin_land(&load->request->view.cache->flights, &load->flight, TIERCE_OK, NULL);
@@ -113,7 +124,7 @@ static enum step abandon(struct load *load, enum step step)
 }
 
 /* Each thread waits on the claim itself, having checked its ticket for itself. */
-static enum step await_other_process(struct load *load, const struct host_claim_view *claim)
+BASE_RARE static enum step await_other_process(struct load *load, const struct host_claim_view *claim)
 {
     struct core_request *request = load->request;
     switch (host_await_claim(request->view.host, claim, deadline_ms(request))) {
@@ -139,40 +150,46 @@ static enum step claim(struct load *load, bool alone, bool may_wait)
 {
     struct core_request *request = load->request;
     const struct core_view *view = &request->view;
-    struct host_claim_view claim = {0};
     if (view->l2 && !alone &&
         !host_claim(view->host, request->id, &load->flight.ticket,
-                    view->cache->config.load_timeout_ms, may_join, request, &claim)) {
+                    view->cache->config.load_timeout_ms, may_join, request, &load->claim)) {
+        struct host_claim_view theirs = load->claim;
+        load->claim.claim = NULL;
         abandon(load, AGAIN);
-        return may_wait ? await_other_process(load, &claim) : AGAIN;
+        return may_wait ? await_other_process(load, &theirs) : AGAIN;
     }
-    load->claim = claim;
-    return core_look_in_l1(request, 0) || core_look_in_l2(request, 0) ? abandon(load, ANSWERED)
-                                                                      : LEAD;
+    bool found = (!l1_lacks(view->cache->l1, request->key.data, request->key.size) &&
+                  core_look_in_l1(request, 0)) ||
+                 (view->l2 && core_look_in_l2(request, 0));
+    return found ? abandon(load, ANSWERED) : LEAD;
+}
+
+static _Atomic uint32_t *try_for_permit(const struct core_view *view, bool reclaim)
+{
+    return host_take_permit(view->host, view->number, (unsigned)view->cache->config.max_loads,
+                            base_thread()->number + 5 * view->host->member, reclaim);
+}
+
+/* NULL if none comes in time. */
+BASE_RARE static _Atomic uint32_t *await_permit(struct core_request *request)
+{
+    const struct core_view *view = &request->view;
+    uint64_t until_ms = base_min(deadline_ms(request),
+                                 base_after(base_real_ms(), view->cache->config.load_timeout_ms));
+    for (useconds_t pause_us = 50;; pause_us = (useconds_t)base_min((uint64_t)2 * pause_us, 2000)) {
+        usleep(pause_us);
+        _Atomic uint32_t *permit = try_for_permit(view, true);
+        if (permit || base_real_ms() >= until_ms)
+            return permit;
+    }
 }
 
 /* A load inside another's callback needs none, or a full cap could wait on itself. */
 static bool take_permit(struct core_request *request, _Atomic uint32_t **permit)
 {
-    const struct core_view *view = &request->view;
-    const struct base_cache_config *config = &view->cache->config;
-    struct base_thread *thread = base_thread();
     *permit = NULL;
-    if (thread->loading)
-        return true;
-    uint64_t until_ms = 0;
-    for (useconds_t pause_us = 50;; pause_us = (useconds_t)base_min((uint64_t)2 * pause_us, 2000)) {
-        *permit = host_take_permit(view->host, view->number, (unsigned)config->max_loads,
-                                   thread->number + 5 * view->host->member, until_ms != 0);
-        if (*permit)
-            return true;
-        if (!until_ms)
-            until_ms =
-                base_min(deadline_ms(request), base_after(base_real_ms(), config->load_timeout_ms));
-        else if (base_real_ms() >= until_ms)
-            return false;
-        usleep(pause_us);
-    }
+    return base_thread()->loading || (*permit = try_for_permit(&request->view, false)) ||
+           (*permit = await_permit(request));
 }
 
 /* ---- Calling the origin ---- */
@@ -223,7 +240,8 @@ static void finish(struct load *load)
                       : HOST_NOT_CARRIED;
     else if (status == TIERCE_NOT_FOUND)
         outcome = HOST_NOT_FOUND;
-    host_release_claim(&load->claim, outcome);
+    if (load->claim.claim)
+        host_release_claim(&load->claim, outcome);
     origin_land(&request->view.cache->flights, &load->flight, status, request->value);
     if (load->reply.tags.data)
         base_buffer_free(&load->reply.tags);
@@ -296,7 +314,7 @@ static void lead(struct load *loads, size_t count, tierce_key *keys, tierce_repl
 /* ---- The whole of it ---- */
 
 /* After a wait. True if the request is now answered. */
-static bool look_again(struct core_request *request)
+BASE_RARE static bool look_again(struct core_request *request)
 {
     request->status = core_see(request->view.cache, &request->view);
     if (request->status != TIERCE_OK || core_look(request, 0))
@@ -307,7 +325,7 @@ static bool look_again(struct core_request *request)
     return true;
 }
 
-void core_load(struct core_request *request)
+BASE_FLAT void core_load(struct core_request *request)
 {
     struct load load;
     load.request = request;

@@ -15,12 +15,6 @@ enum {
     IDLE_SLACK = 16
 };
 
-void core_identify(struct core_request *request)
-{
-    request->id =
-        host_id(request->view.host, request->view.number, request->key.data, request->key.size);
-}
-
 /* Whether an entry of this age may answer. If so, describes it in the request. */
 static bool accept(struct core_request *request, tierce_tier tier, uint64_t born_ms,
                    uint64_t expires_ms, bool absent, uint64_t grace_ms)
@@ -151,8 +145,6 @@ static void promote(const struct core_request *request, struct core_entry *entry
 bool core_look_in_l2(struct core_request *request, uint64_t grace_ms)
 {
     const struct core_view *view = &request->view;
-    if (!view->l2)
-        return false;
     uint64_t position = host_head(view->host), settled = core_l2_settled(view);
     struct core_entry entry = {.id = request->id};
     const struct l2_record *record = &entry.record;
@@ -183,13 +175,4 @@ bool core_look_in_l2(struct core_request *request, uint64_t grace_ms)
     }
     base_buffer_free(&head);
     return found;
-}
-
-bool core_look(struct core_request *request, uint64_t grace_ms)
-{
-    if (!request->not_in_l1 && core_look_in_l1(request, 0))
-        return true;
-    request->not_in_l1 = false;
-    core_identify(request);
-    return core_look_in_l2(request, grace_ms) || (grace_ms && core_look_in_l1(request, grace_ms));
 }

@@ -280,9 +280,7 @@ tierce_status core_seat_checked(tierce *t, struct core_seat **seat)
 tierce_status core_seat(tierce *t, uint64_t now_ms, struct core_seat **seat)
 {
     *seat = t->seat;
-    if (*seat && now_ms < (*seat)->checked_until_ms && !core_is_retired(*seat))
-        return TIERCE_OK;
-    return core_seat_checked(t, seat);
+    return core_seat_is_good(*seat, now_ms) ? TIERCE_OK : core_seat_checked(t, seat);
 }
 
 tierce_status core_seat_for_change(tierce *t, struct core_seat **seat)

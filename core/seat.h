@@ -57,6 +57,12 @@ static inline bool core_is_retired(const struct core_seat *seat)
     return seat->host.control->retired;
 }
 
+/* Whether core_seat would give this seat with no more ado. */
+static inline bool core_seat_is_good(const struct core_seat *seat, uint64_t now_ms)
+{
+    return seat && now_ms < seat->checked_until_ms && !core_is_retired(seat);
+}
+
 /* Tries again to open an L2 that could not be. Only the keeper calls it. */
 tierce_status core_seat_rejoin_l2(struct core_seat *seat);
 

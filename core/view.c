@@ -69,7 +69,7 @@ static uint64_t plain_until_ms(const struct core_view *view)
                               : 0;
 }
 
-bool core_follow(const struct core_view *view)
+__attribute__((noinline)) bool core_follow(const struct core_view *view)
 {
     tierce_cache *cache = view->cache;
     struct host_control *control = view->host->control;
@@ -129,12 +129,8 @@ uint64_t core_lease_end_ms(const struct core_view *view, uint64_t born_ms)
     return base_after(base_max(view->synced_ms, born_ms), staleness_ms - BASE_CLOCK_LAG_MS);
 }
 
-static bool look_from(struct core_seat *seat, tierce_cache *cache, struct core_view *view)
+static inline bool look_from(struct core_seat *seat, tierce_cache *cache, struct core_view *view)
 {
-    if (seat->catching_up) {
-        core_catch_up(seat);
-        view->now_ms = base_now_ms();
-    }
     struct host_control *control = seat->host.control;
     view->cache = cache;
     view->seat = seat;
@@ -150,15 +146,32 @@ static bool look_from(struct core_seat *seat, tierce_cache *cache, struct core_v
     return !(behind || renewable) || core_follow(view);
 }
 
+BASE_RARE static tierce_status see_afresh(tierce_cache *cache, struct core_view *view)
+{
+    for (;;) {
+        struct core_seat *seat;
+        tierce_status status = core_seat(cache->handle, base_now_ms(), &seat);
+        if (status != TIERCE_OK)
+            return status;
+        core_catch_up(seat);
+        view->now_ms = base_now_ms();
+        if (look_from(seat, cache, view))
+            return TIERCE_OK;
+    }
+}
+
+tierce_status core_see_at(tierce_cache *cache, uint64_t now_ms, struct core_view *view)
+{
+    struct core_seat *seat = cache->handle->seat;
+    view->now_ms = now_ms;
+    return core_seat_is_good(seat, now_ms) && !seat->catching_up && look_from(seat, cache, view)
+               ? TIERCE_OK
+               : see_afresh(cache, view);
+}
+
 tierce_status core_see(tierce_cache *cache, struct core_view *view)
 {
-    struct core_seat *seat;
-    tierce_status status;
-    do {
-        view->now_ms = base_now_ms();
-        status = core_seat(cache->handle, view->now_ms, &seat);
-    } while (status == TIERCE_OK && !look_from(seat, cache, view));
-    return status;
+    return core_see_at(cache, base_now_ms(), view);
 }
 
 tierce_status core_see_for_change(tierce_cache *cache, struct core_view *view)

@@ -18,6 +18,7 @@ struct core_view {
 
 /* Brings L1 up to date with every change that has returned. Not with any lock or gate held. */
 tierce_status core_see(tierce_cache *cache, struct core_view *view);
+tierce_status core_see_at(tierce_cache *cache, uint64_t now_ms, struct core_view *view);
 tierce_status core_see_for_change(tierce_cache *cache, struct core_view *view);
 
 /* Brings L1 up to the journal's head, changes still in their makers' hands included. False if the

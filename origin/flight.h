@@ -3,6 +3,8 @@
  * put against the taking of a ticket. */
 #pragma once
 
+#include <string.h>
+
 #include "base/lock.h"
 #include "base/ticket.h"
 #include "base/util.h"
@@ -33,14 +35,47 @@ struct origin_flights {
 /* Also forgets a parent's flights after a fork. */
 void origin_flights_init(struct origin_flights *flights);
 
-void origin_lock(struct origin_flights *flights, uint64_t id);
-void origin_unlock(struct origin_flights *flights, uint64_t id);
+/* An id's low bits place it in other tables, so these use the middle ones. */
+static inline struct origin_stripe *origin_stripe(struct origin_flights *flights, uint64_t id)
+{
+    return &flights->stripes[(id >> 20) % ORIGIN_STRIPES];
+}
+
+static inline void origin_lock(struct origin_flights *flights, uint64_t id)
+{
+    base_take_lock(&origin_stripe(flights, id)->lock, BASE_HELD);
+}
+
+static inline void origin_unlock(struct origin_flights *flights, uint64_t id)
+{
+    base_unlock(&origin_stripe(flights, id)->lock);
+}
+
+static inline struct origin_flight **origin_chain(struct origin_flights *flights, uint64_t id)
+{
+    return &origin_stripe(flights, id)->chains[(id >> 32 & 0xffff) * ORIGIN_CHAINS >> 16];
+}
 
 /* Under the lock: this thread's own flight for the key if it has one, else the newest, or NULL. */
-struct origin_flight *origin_find(struct origin_flights *flights, const struct origin_flight *like);
+static inline struct origin_flight *origin_find(struct origin_flights *flights,
+                                                const struct origin_flight *like)
+{
+    struct origin_flight *found = NULL;
+    for (struct origin_flight *flight = *origin_chain(flights, like->id); flight; flight = flight->next)
+        if (flight->id == like->id && flight->key.size == like->key.size &&
+            memcmp(flight->key.data, like->key.data, like->key.size) == 0 &&
+            (!found || flight->thread == like->thread))
+            found = flight;
+    return found;
+}
 
 /* Under the lock. */
-void origin_take_off(struct origin_flights *flights, struct origin_flight *flight);
+static inline void origin_take_off(struct origin_flights *flights, struct origin_flight *flight)
+{
+    struct origin_flight **chain = origin_chain(flights, flight->id);
+    flight->next = *chain;
+    *chain = flight;
+}
 
 /* Under the lock, which it releases. True, with the flight's status and, if that is TIERCE_OK, a
  * copy of its value; false if it had no result by the real time `deadline_ms`. */
