@@ -10,6 +10,9 @@ add_project_arguments('-D_GNU_SOURCE', '-DTIERCE_VERSION="@0@"'.format(meson.pro
   '-Wshadow', '-Wstrict-prototypes', '-Wmissing-prototypes', '-Wvla',
   '-Wno-missing-field-initializers', language: 'c')
 
+# gcc would read pairs of fields as one vector, which must wait for the two stores before it.
+add_project_arguments(cc.get_supported_arguments('-fno-tree-slp-vectorize'), language: 'c')
+
 includes = include_directories('.', 'include')
 threads = dependency('threads')
 lmdb = dependency('lmdb')

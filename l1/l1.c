@@ -36,6 +36,7 @@ tierce_status l1_create(enum base_policy policy, uint64_t max_entries, uint64_t 
     l1->local_offset = offsetof(struct l1_thread, locals) + l1->number * sizeof(struct l1_local);
     l1->floor = UINT64_MAX;
     l1->policy = policies[policy];
+    l1->bytes_per_entry = L1_TABLE_BYTES_PER_ENTRY + l1->policy->bytes_per_entry;
     l1->orders_hits = l1->policy->touch;
     l1->hits_before = l1_epoch_hits(l1->number);
     l1_index_init(&l1->index);

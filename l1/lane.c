@@ -43,27 +43,15 @@ struct l1_lane *l1_fullest_lane(struct l1 *l1)
     return fullest;
 }
 
-/* ---- Quota ---- */
-
-static int64_t take(_Atomic int64_t *spare, int64_t wanted)
+struct l1_hold l1_follow_key(struct l1_hold hold, uint64_t hash, const void *key, size_t key_size)
 {
-    for (int64_t seen = base_peek(spare); seen > 0;) {
-        int64_t taken = seen < wanted ? seen : wanted;
-        if (atomic_compare_exchange_weak(spare, &seen, seen - taken))
-            return taken;
+    while (hold.ref && l1_node_lane(l1_node(hold.ref)) != hold.lane->number) {
+        l1_release_key(hold);
+        struct l1_lane *lane = hold.lane->l1->lanes[l1_node_lane(l1_node(hold.ref))];
+        base_take_lock(&lane->lock, BASE_HELD);
+        hold = l1_try_key(lane, hash, key, key_size);
     }
-    return 0;
-}
-
-void l1_lane_draw(struct l1_lane *lane, int64_t entries, int64_t bytes)
-{
-    struct l1 *l1 = lane->l1;
-    entries += base_peek(&lane->entries) - lane->entry_quota;
-    bytes += base_peek(&lane->bytes) - lane->byte_quota;
-    if (entries > 0)
-        lane->entry_quota += take(&l1->spare_entries, entries + l1_entry_slice(l1));
-    if (bytes > 0)
-        lane->byte_quota += take(&l1->spare_bytes, bytes + l1_byte_slice(l1));
+    return hold;
 }
 
 /* ---- Removing ---- */

@@ -60,6 +60,7 @@ struct l1 {
     /* Written only under every lane's lock. */
     struct l1_index index;
     const struct l1_policy *policy;
+    size_t bytes_per_entry; /* beside its node */
     bool orders_hits; /* the policy has `touch` */
     unsigned number;  /* in the process */
     _Atomic uint64_t floor; /* see l1_set_floor; under no lock */
@@ -67,6 +68,7 @@ struct l1 {
     _Atomic size_t size_bits; /* a hint: every bit that the size of an inline value has had */
     _Atomic unsigned lane_count;
     _Atomic int64_t max_entries, max_bytes; /* but these under `debtor` */
+    _Atomic int64_t entry_slice, byte_slice; /* quota moves in slices, so that lanes seldom meet */
     uint64_t cleared_epoch, hits_before;
     struct l1_lane *lanes[L1_MAX_LANES];
     struct l1_ghosts ghosts;
@@ -97,9 +99,6 @@ size_t l1_lane_shed(struct l1_lane *lane, size_t count, enum l1_cause cause);
 void l1_borrow(struct l1 *l1, int64_t entries, int64_t bytes, enum l1_cause cause);
 
 /* ---- lane.c: under the lane's lock ---- */
-
-/* Gives the lane quota for this much more, as far as the cache has any to spare. */
-void l1_lane_draw(struct l1_lane *lane, int64_t entries, int64_t bytes);
 
 /* Evicts the policy's victims until the lane has room for one more entry. */
 void l1_make_room(struct l1_lane *lane, int64_t charge);
@@ -145,8 +144,7 @@ static inline struct l1_local *l1_local(const struct l1 *l1, struct l1_thread *t
 /* What an entry counts for against max_bytes. */
 static inline int64_t l1_charge(const struct l1 *l1, struct l1_sizes sizes)
 {
-    return (int64_t)(sizes.slot + sizes.slot / 64 + sizes.body + L1_TABLE_BYTES_PER_ENTRY +
-                     l1->policy->bytes_per_entry);
+    return (int64_t)(sizes.slot + sizes.slot / 64 + sizes.body + l1->bytes_per_entry);
 }
 
 static inline void l1_chain_append(struct l1_chain *chain, struct l1_chain more)
@@ -173,20 +171,30 @@ static inline bool l1_lane_has_room(struct l1_lane *lane, int64_t entries, int64
            base_peek(&lane->bytes) + bytes <= lane->byte_quota;
 }
 
-/* Quota moves in slices, so that lanes seldom meet at the spare. A limit in entries is exact. */
-static inline int64_t l1_entry_slice(struct l1 *l1)
+/* Takes what is `wanted`, and a slice more, as far as there is any to spare. */
+static inline int64_t l1_take(_Atomic int64_t *spare, int64_t wanted, _Atomic int64_t *slice)
 {
-    return base_peek(&l1->max_entries) == L1_NO_LIMIT ? INT32_MAX : 0;
+    for (int64_t seen = wanted > 0 ? base_peek(spare) : 0; seen > 0;) {
+        int64_t taken = (int64_t)base_min((uint64_t)seen, (uint64_t)(wanted + base_peek(slice)));
+        if (atomic_compare_exchange_weak(spare, &seen, seen - taken))
+            return taken;
+    }
+    return 0;
 }
 
-static inline int64_t l1_byte_slice(struct l1 *l1)
+/* Gives the lane quota for this much more, as far as the cache has any to spare. */
+static inline void l1_lane_draw(struct l1_lane *lane, int64_t entries, int64_t bytes)
 {
-    return (int64_t)base_min((uint64_t)base_peek(&l1->max_bytes) / 256, 64 << 10);
+    struct l1 *l1 = lane->l1;
+    entries += base_peek(&lane->entries) - lane->entry_quota;
+    bytes += base_peek(&lane->bytes) - lane->byte_quota;
+    lane->entry_quota += l1_take(&l1->spare_entries, entries, &l1->entry_slice);
+    lane->byte_quota += l1_take(&l1->spare_bytes, bytes, &l1->byte_slice);
 }
 
 static inline void l1_give_back(_Atomic int64_t *spare, int64_t *quota, int64_t used, int64_t slice)
 {
-    if (*quota - used > 2 * slice) {
+    if (BASE_UNLIKELY(*quota - used > 2 * slice)) {
         *spare += *quota - used - slice;
         *quota = used + slice;
     }
@@ -197,9 +205,9 @@ static inline void l1_lane_refund(struct l1_lane *lane, bool keep_some)
 {
     struct l1 *l1 = lane->l1;
     l1_give_back(&l1->spare_entries, &lane->entry_quota, base_peek(&lane->entries),
-                 l1_entry_slice(l1));
+                 base_peek(&l1->entry_slice));
     l1_give_back(&l1->spare_bytes, &lane->byte_quota, base_peek(&lane->bytes),
-                 keep_some ? l1_byte_slice(l1) : 0);
+                 keep_some ? base_peek(&l1->byte_slice) : 0);
 }
 
 /* How far memory may run ahead of the count, in bodies being built and nodes not yet freed. */
@@ -272,21 +280,24 @@ static inline void l1_release_key(struct l1_hold hold)
     base_unlock(&hold.lane->lock);
 }
 
+/* `lane` is locked. The key's node may turn out to be another's. */
+static inline struct l1_hold l1_try_key(struct l1_lane *lane, uint64_t hash, const void *key,
+                                        size_t key_size)
+{
+    struct l1_table *table = l1_index_table(&lane->l1->index);
+    base_lock *key_lock = lane->l1->lane_count > 1 ? &l1_home(table, hash)->lock : NULL;
+    if (key_lock)
+        base_take_lock(key_lock, BASE_HELD);
+    return (struct l1_hold){lane, key_lock, l1_table_find(table, hash, key, key_size)};
+}
+
+/* Exchanges the locks until the lane is that of the key's node. */
+struct l1_hold l1_follow_key(struct l1_hold hold, uint64_t hash, const void *key, size_t key_size);
+
 /* `lane` is locked, and is the one held if the key is absent. */
 static inline struct l1_hold l1_hold_key(struct l1_lane *lane, uint64_t hash, const void *key,
                                          size_t key_size)
 {
-    for (struct l1 *l1 = lane->l1;;) {
-        struct l1_table *table = l1_index_table(&l1->index);
-        base_lock *key_lock = l1->lane_count > 1 ? &l1_home(table, hash)->lock : NULL;
-        if (key_lock)
-            base_take_lock(key_lock, BASE_HELD);
-        l1_ref ref = l1_table_find(table, hash, key, key_size).ref;
-        struct l1_hold hold = {lane, key_lock, ref};
-        if (!ref || l1_node_lane(l1_node(ref)) == lane->number)
-            return hold;
-        l1_release_key(hold);
-        lane = l1->lanes[l1_node_lane(l1_node(ref))];
-        base_take_lock(&lane->lock, BASE_HELD);
-    }
+    struct l1_hold hold = l1_try_key(lane, hash, key, key_size);
+    return hold.ref && hold.key_lock ? l1_follow_key(hold, hash, key, key_size) : hold;
 }

@@ -31,7 +31,7 @@ void l1_read_end(void)
 struct l1_entry *l1_find(struct l1 *l1, const void *key, size_t key_size, struct l1_item *item)
 {
     uint64_t hash = l1_hash(&l1->index.hasher, key, key_size);
-    l1_ref ref = l1_table_find(l1_index_table(&l1->index), hash, key, key_size).ref;
+    l1_ref ref = l1_table_find(l1_index_table(&l1->index), hash, key, key_size);
     if (!ref)
         return NULL;
     struct l1_node *node = l1_node(ref);
@@ -47,7 +47,7 @@ bool l1_lacks(struct l1 *l1, const void *key, size_t key_size)
     struct l1_thread *self = l1_enter();
     if (!self)
         return false;
-    bool lacks = !l1_table_find(l1_index_table(&l1->index), hash, key, key_size).ref;
+    bool lacks = !l1_table_find(l1_index_table(&l1->index), hash, key, key_size);
     l1_leave(self);
     return lacks;
 }

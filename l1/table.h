@@ -58,13 +58,6 @@ struct l1_index {
     struct l1_table none;     /* the table while there is no other; always empty */
 };
 
-/* Where a node is. */
-struct l1_slot {
-    struct l1_bucket *bucket;
-    unsigned index;
-    l1_ref ref;
-};
-
 static inline uint8_t l1_tag(uint64_t hash)
 {
     uint8_t tag = (uint8_t)(hash >> 32);
@@ -107,23 +100,22 @@ static inline unsigned l1_match(struct l1_bucket *bucket, uint8_t tag)
 #endif
 }
 
-/* Inside a read. `ref` is zero if the key is absent. */
-static inline struct l1_slot l1_table_find(struct l1_table *table, uint64_t hash, const void *key,
+/* Inside a read. Zero if the key is absent. */
+static inline l1_ref l1_table_find(struct l1_table *table, uint64_t hash, const void *key,
                                            size_t key_size)
 {
     struct l1_bucket *home = l1_home(table, hash), *bucket = home;
     do {
         for (unsigned matches = l1_match(bucket, l1_tag(hash)); matches; matches &= matches - 1) {
-            unsigned index = (unsigned)__builtin_ctz(matches);
-            l1_ref ref = atomic_load(&bucket->refs[index]);
+            l1_ref ref = atomic_load(&bucket->refs[__builtin_ctz(matches)]);
             if (!ref)
                 continue;
             tierce_key found = l1_node_key(l1_node(ref));
             if (found.size == key_size && (!key_size || memcmp(found.data, key, key_size) == 0))
-                return (struct l1_slot){bucket, index, ref};
+                return ref;
         }
     } while (base_peek(&bucket->overflow) && (bucket = l1_next_bucket(table, bucket)) != home);
-    return (struct l1_slot){0};
+    return 0;
 }
 
 static inline uint64_t l1_node_hash(const struct l1_index *index, const struct l1_node *node)

@@ -151,6 +151,8 @@ void l1_set_limits(struct l1 *l1, uint64_t max_entries, uint64_t max_bytes, enum
 {
     base_take_lock(&l1->debtor, BASE_HELD);
     int64_t entries = as_limit(max_entries), bytes = as_limit(max_bytes);
+    l1->entry_slice = entries == L1_NO_LIMIT ? INT32_MAX : 0; /* a limit in entries is exact */
+    l1->byte_slice = (int64_t)base_min((uint64_t)bytes / 256, 64 << 10);
     l1_borrow(l1, atomic_exchange(&l1->max_entries, entries) - entries,
               atomic_exchange(&l1->max_bytes, bytes) - bytes, cause);
     for (unsigned i = 0; i < l1->lane_count; i++) /* Their slices were cut for the old limits. */

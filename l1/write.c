@@ -7,20 +7,6 @@ enum {
     BYTES_PER_PUT = 1024 /* a larger entry uses more of a turn */
 };
 
-/* One put under way. */
-struct put {
-    const struct l1_item *item;
-    bool (*admit)(void *arg);
-    void *arg;
-    uint64_t hash;
-    size_t slot_size;
-    int64_t charge;
-    bool too_large;            /* when it began, so that it has no body */
-    bool borrowed;             /* it holds `debtor`, and quota for itself */
-    struct l1_body *body;      /* until a node takes it */
-    struct l1_lane *turn_over; /* a lane whose turn this put ended */
-};
-
 enum outcome {
     STORED,
     REFUSED,
@@ -30,29 +16,47 @@ enum outcome {
     NEEDS_TABLE
 };
 
-/* Locks the thread's lane, or rather than wait, another. */
-static struct l1_lane *lock_lane(struct l1 *l1, struct l1_local *local, uint8_t kind)
+/* One put under way. */
+struct put {
+    const struct l1_item *item;
+    bool (*admit)(void *arg);
+    void *arg;
+    uint64_t hash;
+    size_t slot_size;
+    int64_t charge;
+    enum outcome doom;         /* if it could not have the body that it needs; else STORED */
+    bool borrowed;             /* it holds `debtor`, and quota for itself */
+    struct l1_body *body;      /* until a node takes it */
+};
+
+BASE_RARE static struct l1_lane *lock_another_lane(struct l1 *l1, struct l1_local *local,
+                                                   uint8_t kind, uint8_t holder)
 {
-    unsigned count = l1->lane_count;
-    for (unsigned round = 0;; round++, local->lane++) {
-        if (local->lane >= count)
-            local->lane = 0;
-        struct l1_lane *lane = l1->lanes[local->lane];
-        uint8_t holder = round ? base_peek(&lane->lock) : 0;
-        if (!holder && !(holder = base_try_lock(&lane->lock, kind)))
-            return lane;
+    for (unsigned round = 0;; round++) {
         if (holder == L1_HELD_BY_PUT && kind == L1_HELD_BY_PUT && !base_peek(&l1->crowded))
             base_poke(&l1->crowded, true);
         base_pause(round);
+        local->lane = (local->lane + 1) % l1->lane_count;
+        struct l1_lane *lane = l1->lanes[local->lane];
+        if (!(holder = base_peek(&lane->lock)) && !(holder = base_try_lock(&lane->lock, kind)))
+            return lane;
     }
 }
 
-static void count_turn(struct l1_lane *lane, struct put *put)
+/* Locks the thread's lane, or rather than wait, another. */
+static struct l1_lane *lock_lane(struct l1 *l1, struct l1_local *local, uint8_t kind)
 {
-    lane->turn_bytes += (uint64_t)put->charge;
-    lane->turn_left -= 1 + put->charge / BYTES_PER_PUT;
-    if (lane->turn_left <= 0)
-        put->turn_over = lane;
+    struct l1_lane *lane = l1->lanes[local->lane < l1->lane_count ? local->lane : 0];
+    uint8_t holder = base_try_lock(&lane->lock, kind);
+    return holder ? lock_another_lane(l1, local, kind, holder) : lane;
+}
+
+/* True if the put ends the lane's turn. */
+static bool count_turn(struct l1_lane *lane, int64_t charge)
+{
+    lane->turn_bytes += (uint64_t)charge;
+    lane->turn_left -= 1 + (int64_t)((uint64_t)charge / BYTES_PER_PUT);
+    return lane->turn_left <= 0;
 }
 
 /* Hands the policy a node that is already in the index. */
@@ -79,14 +83,13 @@ static enum outcome store(struct l1_hold hold, struct put *put)
     struct l1 *l1 = lane->l1;
     if (put->admit && !put->admit(put->arg))
         return REFUSED;
-    if (put->too_large || put->charge > base_peek(&l1->max_bytes))
+    if (BASE_UNLIKELY(put->charge > base_peek(&l1->max_bytes)))
         return TOO_LARGE;
-    if (!put->body && l1_needs_body(put->item))
-        return NO_MEMORY;
+    if (BASE_UNLIKELY(put->doom != STORED))
+        return put->doom;
 
     int64_t growth = put->charge - (hold.ref ? l1_charge(l1, l1_node_sizes(l1_node(hold.ref))) : 0);
-    if (!l1_lane_has_room(lane, !hold.ref, growth))
-        l1_lane_draw(lane, !hold.ref, growth);
+    l1_lane_draw(lane, !hold.ref, growth);
     if (lane->entry_quota < 1 || lane->byte_quota < put->charge)
         return NEEDS_QUOTA;
 
@@ -111,15 +114,26 @@ static enum outcome store(struct l1_hold hold, struct put *put)
         l1_lane_forget(lane, hold.ref);
         insert(lane, put, ref);
     }
-    count_turn(lane, put);
     return STORED;
 }
 
-static enum outcome try_put(struct l1 *l1, struct put *put, struct l1_local *local)
+/* A thread that cannot read cannot find a key either, so it removes them all. */
+static struct l1_thread *enter_or_clear(struct l1 *l1, enum l1_cause cause)
 {
-    struct l1_hold hold = l1_hold_key(lock_lane(l1, local, L1_HELD_BY_PUT), put->hash,
+    struct l1_thread *self = l1_enter();
+    if (BASE_UNLIKELY(!self))
+        l1_clear(l1, cause);
+    return self;
+}
+
+static enum outcome try_put(struct l1 *l1, struct put *put)
+{
+    struct l1_thread *self = enter_or_clear(l1, L1_PRESSURE);
+    if (!self)
+        return NO_MEMORY;
+    struct l1_hold hold = l1_hold_key(lock_lane(l1, l1_local(l1, self), L1_HELD_BY_PUT), put->hash,
                                       put->item->key, put->item->key_size);
-    if (put->borrowed) {
+    if (BASE_UNLIKELY(put->borrowed)) {
         hold.lane->entry_quota++;
         hold.lane->byte_quota += put->charge;
         put->borrowed = false;
@@ -129,8 +143,12 @@ static enum outcome try_put(struct l1 *l1, struct put *put, struct l1_local *loc
     if (hold.ref && (outcome == TOO_LARGE || outcome == NO_MEMORY))
         l1_lane_remove(hold.lane, hold.ref, put->hash, L1_SIZE);
 
+    bool turn_over = outcome == STORED && count_turn(hold.lane, put->charge);
     l1_lane_refund(hold.lane, outcome == STORED);
     l1_release_key(hold);
+    l1_leave(self);
+    if (BASE_UNLIKELY(turn_over))
+        l1_end_turn(hold.lane, l1_local(l1, self));
     return outcome;
 }
 
@@ -160,59 +178,16 @@ static int64_t wait_to_build(struct l1 *l1, size_t size)
     }
 }
 
-/* A thread that cannot read cannot find a key either, so it removes them all. */
-static struct l1_thread *enter_or_clear(struct l1 *l1, enum l1_cause cause)
+/* The rest of a put, after its first try. */
+__attribute__((noinline)) static tierce_status persist(struct l1 *l1, struct put put, enum outcome outcome)
 {
-    struct l1_thread *self = l1_enter();
-    if (!self)
-        l1_clear(l1, cause);
-    return self;
-}
-
-static enum outcome run_put(struct l1 *l1, struct put *put)
-{
-    for (;;) {
-        struct l1_thread *self = enter_or_clear(l1, L1_PRESSURE);
-        if (!self)
-            return NO_MEMORY;
-        struct l1_local *local = l1_local(l1, self);
-        enum outcome outcome = try_put(l1, put, local);
-        l1_leave(self);
-
-        if (put->turn_over)
-            l1_end_turn(put->turn_over, local);
+    while (outcome == NEEDS_QUOTA || outcome == NEEDS_TABLE) {
         if (outcome == NEEDS_QUOTA)
-            borrow(l1, put);
-        else if (outcome != NEEDS_TABLE)
-            return outcome;
-        else if (!l1_refit(l1))
-            return NO_MEMORY;
+            borrow(l1, &put);
+        outcome = outcome == NEEDS_TABLE && !l1_refit(l1) ? NO_MEMORY : try_put(l1, &put);
     }
-}
-
-tierce_status l1_put(struct l1 *l1, const struct l1_item *item, bool (*admit)(void *arg), void *arg)
-{
-    struct l1_sizes sizes = l1_item_sizes(item);
-    struct put put = {.item = item,
-                      .admit = admit,
-                      .arg = arg,
-                      .hash = l1_hash(&l1->index.hasher, item->key, item->key_size),
-                      .slot_size = sizes.slot,
-                      .charge = l1_charge(l1, sizes)};
-    l1_ghost_prefetch(&l1->ghosts, put.hash);
-    if (!sizes.body && item->size & ~base_peek(&l1->size_bits))
-        l1->size_bits |= item->size;
-    put.too_large = put.charge > base_peek(&l1->max_bytes);
-    int64_t building = 0;
-    if (sizes.body && !put.too_large) {
-        building = wait_to_build(l1, sizes.body);
-        put.body = l1_body_new(item);
-    }
-    enum outcome outcome = run_put(l1, &put);
     if (put.body)
         l1_body_release(put.body);
-    if (building)
-        l1->building_bytes -= building;
 
     switch (outcome) {
     case STORED:
@@ -226,6 +201,41 @@ tierce_status l1_put(struct l1 *l1, const struct l1_item *item, bool (*admit)(vo
     default:
         return base_no_memory();
     }
+}
+
+__attribute__((noinline)) static tierce_status put_with_body(struct l1 *l1, struct put put, size_t body_size)
+{
+    int64_t building = 0;
+    if (put.charge > base_peek(&l1->max_bytes)) {
+        put.doom = TOO_LARGE;
+    } else {
+        building = wait_to_build(l1, body_size);
+        put.body = l1_body_new(put.item);
+        put.doom = put.body ? STORED : NO_MEMORY;
+    }
+    enum outcome outcome = try_put(l1, &put);
+    tierce_status status = persist(l1, put, outcome);
+    if (building)
+        l1->building_bytes -= building;
+    return status;
+}
+
+BASE_FLAT tierce_status l1_put(struct l1 *l1, const struct l1_item *item, bool (*admit)(void *arg), void *arg)
+{
+    struct l1_sizes sizes = l1_item_sizes(item);
+    struct put put = {.item = item,
+                      .admit = admit,
+                      .arg = arg,
+                      .hash = l1_hash(&l1->index.hasher, item->key, item->key_size),
+                      .slot_size = sizes.slot,
+                      .charge = l1_charge(l1, sizes)};
+    l1_ghost_prefetch(&l1->ghosts, put.hash);
+    if (sizes.body)
+        return put_with_body(l1, put, sizes.body);
+    if (BASE_UNLIKELY(item->size & ~base_peek(&l1->size_bits)))
+        l1->size_bits |= item->size;
+    enum outcome outcome = try_put(l1, &put);
+    return BASE_LIKELY(outcome == STORED) ? TIERCE_OK : persist(l1, put, outcome);
 }
 
 bool l1_remove(struct l1 *l1, const void *key, size_t key_size, enum l1_cause cause)
