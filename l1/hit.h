@@ -51,6 +51,16 @@ L1_WIDE_INLINE void l1_copy_wide(struct l1 *l1, char *to, const char *from, size
     l1_copy_masked(to, from, 0, (uint8_t)size);
 }
 
+/* A masked load waits for every cache line under the vector, so the shorter one is better. */
+L1_WIDE_INLINE bool l1_same_wide(const void *a, const void *b, size_t size)
+{
+    __mmask64 mask = _bzhi_u64(UINT64_MAX, (unsigned)size);
+    if (BASE_LIKELY(size <= sizeof(__m256i)))
+        return !_mm256_cmpneq_epi8_mask(_mm256_maskz_loadu_epi8((__mmask32)mask, a),
+                                        _mm256_maskz_loadu_epi8((__mmask32)mask, b));
+    return !_mm512_cmpneq_epi8_mask(_mm512_maskz_loadu_epi8(mask, a), _mm512_maskz_loadu_epi8(mask, b));
+}
+
 /* Inside a read. `data` is the node's. */
 L1_WIDE_INLINE enum l1_finding l1_serve_wide(struct l1 *l1, struct l1_node *node, const char *data,
                                              uint64_t now_ms, uint8_t stamp, tierce_value *value)
@@ -76,8 +86,6 @@ L1_WIDE_INLINE enum l1_finding l1_look_wide(struct l1 *l1, const void *key, size
     uint64_t hash = l1_hash(&l1->index.hasher, key, key_size);
     struct l1_table *table = l1_index_table(&l1->index);
     struct l1_bucket *bucket = l1_home(table, hash);
-    __mmask64 mask = _bzhi_u64(UINT64_MAX, (unsigned)key_size);
-    __m512i wanted = _mm512_maskz_loadu_epi8(mask, key);
     do {
         unsigned matches = l1_match(bucket, l1_tag(hash));
         for (; BASE_LIKELY(matches); matches &= matches - 1) {
@@ -87,7 +95,7 @@ L1_WIDE_INLINE enum l1_finding l1_look_wide(struct l1 *l1, const void *key, size
             struct l1_node *node = l1_node(ref);
             l1_node_prefetch(node, L1_USUAL_LINES); /* the copy would wait to learn its size */
             const char *found = (char *)node + L1_HEADER_SIZE;
-            if (BASE_LIKELY(node->shape == key_size && !_mm512_cmpneq_epi8_mask(wanted, _mm512_maskz_loadu_epi8(mask, found))))
+            if (BASE_LIKELY(node->shape == key_size && l1_same_wide(key, found, key_size)))
                 return l1_serve_wide(l1, node, found + key_size, now_ms, stamp, value);
             if (node->shape > UINT8_MAX)
                 return L1_UNKNOWN;
