@@ -113,6 +113,7 @@ tierce_status core_store_in_l1(const struct core_view *view, const struct core_e
         .size = record->size,
         .born_ms = terms->born_ms,
         .expires_ms = core_pressed_ms(cache, view->now_ms, base_min(terms->expires_ms, limit_ms)),
+        .hash = entry->l1_hash,
         .stamp = atomic_load_explicit(&cache->stamp, memory_order_relaxed),
     };
     _Atomic uint64_t extra[CORE_EXTRA_TAGS + TIERCE_MAX_TAGS];

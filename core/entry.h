@@ -7,6 +7,7 @@
 
 struct core_entry {
     uint64_t id;
+    uint64_t l1_hash; /* from l1_expect, or zero */
     struct l2_record record;
     tierce_status in_l1, in_l2; /* how storing went */
     struct core_entry *next;    /* in a batch */

@@ -103,6 +103,7 @@ static enum step board(struct load *load, bool may_wait)
     uint64_t id = request->id;
     load->flight = (struct origin_flight){.id = id, .key = request->key, .thread = base_thread()->number};
     load->claim.claim = NULL;
+    load->entry.l1_hash = l1_expect(request->view.cache->l1, request->key.data, request->key.size);
 
     origin_lock(flights, id);
     struct origin_flight *other = origin_find(flights, &load->flight);
@@ -158,7 +159,7 @@ static enum step claim(struct load *load, bool alone, bool may_wait)
         abandon(load, AGAIN);
         return may_wait ? await_other_process(load, &theirs) : AGAIN;
     }
-    bool found = (!l1_lacks(view->cache->l1, request->key.data, request->key.size) &&
+    bool found = (!l1_lacks(view->cache->l1, load->entry.l1_hash) &&
                   core_look_in_l1(request, 0)) ||
                  (view->l2 && core_look_in_l2(request, 0));
     return found ? abandon(load, ANSWERED) : LEAD;

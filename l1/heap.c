@@ -99,7 +99,9 @@ static struct l1_page *sparse_page(struct l1_page *ring)
 
 struct l1_page *l1_heap_withdraw(struct l1_heap *heap)
 {
-    if (heap->free_bytes < heap->used_bytes / TOLERATED_HOLES + 16 * (size_t)L1_PAGE_SIZE)
+    heap->stuck_bytes = base_min(heap->stuck_bytes, heap->free_bytes);
+    if (heap->free_bytes < heap->used_bytes / TOLERATED_HOLES + 16 * (size_t)L1_PAGE_SIZE ||
+        heap->free_bytes < heap->stuck_bytes + 4 * (size_t)L1_PAGE_SIZE)
         return NULL;
     for (size_t i = 0; i < BASE_COUNT(heap->rings); i++) {
         struct l1_page *ring = heap->rings[heap->next_size++ % BASE_COUNT(heap->rings)];
@@ -110,5 +112,6 @@ struct l1_page *l1_heap_withdraw(struct l1_heap *heap)
             return page;
         }
     }
+    heap->stuck_bytes = heap->free_bytes;
     return NULL;
 }

@@ -21,6 +21,7 @@ struct l1_item {
     _Atomic uint64_t *extra;
     size_t extra_count;
     uint8_t stamp; /* the owner's too; l1_hit passes over an entry with another stamp */
+    uint64_t hash; /* for l1_put: from l1_expect, or zero */
 };
 
 enum l1_cause {
@@ -65,8 +66,11 @@ void l1_set_floor(struct l1 *l1, uint64_t floor);
 enum l1_finding l1_hit(struct l1 *l1, const void *key, size_t key_size, uint64_t now_ms,
                        uint8_t stamp, tierce_value *value);
 
-/* True if the key is surely absent. Starts to fetch what a put of it will need. Outside a read. */
-bool l1_lacks(struct l1 *l1, const void *key, size_t key_size);
+/* Starts to fetch what a put of the key will write to, and returns its hash. Outside a read. */
+uint64_t l1_expect(struct l1 *l1, const void *key, size_t key_size);
+
+/* True if the key of this hash is surely absent. Outside a read. */
+bool l1_lacks(struct l1 *l1, uint64_t hash);
 
 enum {
     L1_PREFETCH_KEYS = 32

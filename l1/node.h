@@ -55,6 +55,12 @@ static inline void l1_node_prefetch(const struct l1_node *node, size_t lines)
         __builtin_prefetch((const char *)node + i * BASE_CACHE_LINE);
 }
 
+static inline void l1_node_prefetch_to_write(const struct l1_node *node, size_t lines)
+{
+    for (size_t i = 0; i < lines; i++)
+        base_prefetch_to_write((const char *)node + i * BASE_CACHE_LINE);
+}
+
 static inline struct l1_body *l1_node_body(const struct l1_node *node)
 {
     return node->shape == L1_BOXED ? ((const struct l1_box *)node)->body : NULL;

@@ -40,16 +40,31 @@ struct l1_entry *l1_find(struct l1 *l1, const void *key, size_t key_size, struct
     return body ? (void *)((char *)body + 1) : (void *)node;
 }
 
-bool l1_lacks(struct l1 *l1, const void *key, size_t key_size)
+uint64_t l1_expect(struct l1 *l1, const void *key, size_t key_size)
 {
     uint64_t hash = l1_hash(&l1->index.hasher, key, key_size);
     l1_ghost_prefetch(&l1->ghosts, hash);
     struct l1_thread *self = l1_enter();
+    if (self) {
+        base_prefetch_to_write(l1_home(l1_index_table(&l1->index), hash));
+        l1_leave(self);
+    }
+    return hash;
+}
+
+bool l1_lacks(struct l1 *l1, uint64_t hash)
+{
+    struct l1_thread *self = l1_enter();
     if (!self)
         return false;
-    bool lacks = !l1_table_find(l1_index_table(&l1->index), hash, key, key_size);
+    struct l1_table *table = l1_index_table(&l1->index);
+    struct l1_bucket *home = l1_home(table, hash), *bucket = home;
+    unsigned matches;
+    while (!(matches = l1_match(bucket, l1_tag(hash))) && base_peek(&bucket->overflow) &&
+           (bucket = l1_next_bucket(table, bucket)) != home)
+        ;
     l1_leave(self);
-    return lacks;
+    return !matches;
 }
 
 __attribute__((noinline)) void l1_reorder(struct l1 *l1, struct l1_node *node)

@@ -60,7 +60,7 @@ static bool count_turn(struct l1_lane *lane, int64_t charge)
 }
 
 /* Hands the policy a node that is already in the index. */
-static void insert(struct l1_lane *lane, const struct put *put, l1_ref ref)
+static void enter_queue(struct l1_lane *lane, const struct put *put, l1_ref ref)
 {
     lane->evicted_in_turn |= !l1_lane_has_room(lane, 1, put->charge);
     lane->l1->policy->insert(lane, (struct l1_arrival){put->hash, ref, (uint32_t)put->charge});
@@ -107,12 +107,12 @@ static enum outcome store(struct l1_hold hold, struct put *put)
     put->body = NULL;
 
     if (!hold.ref) {
-        insert(lane, put, ref);
+        enter_queue(lane, put, ref);
     } else if (l1_lane_has_room(lane, 0, growth)) {
         replace(lane, hold.ref, ref);
     } else { /* It comes as a new key, so that it cannot be its own victim. */
         l1_lane_forget(lane, hold.ref);
-        insert(lane, put, ref);
+        enter_queue(lane, put, ref);
     }
     return STORED;
 }
@@ -226,10 +226,9 @@ BASE_FLAT tierce_status l1_put(struct l1 *l1, const struct l1_item *item, bool (
     struct put put = {.item = item,
                       .admit = admit,
                       .arg = arg,
-                      .hash = l1_hash(&l1->index.hasher, item->key, item->key_size),
+                      .hash = item->hash ? item->hash : l1_expect(l1, item->key, item->key_size),
                       .slot_size = sizes.slot,
                       .charge = l1_charge(l1, sizes)};
-    l1_ghost_prefetch(&l1->ghosts, put.hash);
     if (sizes.body)
         return put_with_body(l1, put, sizes.body);
     if (BASE_UNLIKELY(item->size & ~base_peek(&l1->size_bits)))
