@@ -298,6 +298,7 @@ static void enqueue(struct l1_lane *lane, l1_ref ref, bool to_main)
         graduate(node, 0);
         state->oldest_young = node->next;
         state->young_count--;
+        l1_node_prefetch_to_write(l1_node(node->next), 1);
     }
 }
 

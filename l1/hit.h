@@ -100,8 +100,10 @@ L1_WIDE_INLINE enum l1_finding l1_look_wide(struct l1 *l1, const void *key, size
             if (node->shape > UINT8_MAX)
                 return L1_UNKNOWN;
         }
-        if (!base_peek(&bucket->overflow))
+        if (!base_peek(&bucket->overflow)) {
+            l1_ghost_prefetch(&l1->ghosts, hash);
             return L1_ABSENT;
+        }
     } while (++bucket != l1_bucket(table, table->size));
     return L1_UNKNOWN;
 }
