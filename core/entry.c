@@ -80,7 +80,8 @@ static size_t write_extra(const struct core_view *view, const struct l2_record *
 {
     const struct l2_terms *terms = &record->terms;
     bool only_tagged = !terms->idle_ttl_ms && !(terms->flags & L2_ABSENT);
-    atomic_init(&extra[CORE_EXTRA_POSITION], terms->position | (only_tagged ? CORE_ONLY_TAGGED : 0));
+    atomic_init(&extra[CORE_EXTRA_POSITION],
+                terms->position | (only_tagged ? CORE_ONLY_TAGGED : 0));
     atomic_init(&extra[CORE_EXTRA_FLAGS], (uint64_t)terms->load_ms << 32 | terms->flags);
     atomic_init(&extra[CORE_EXTRA_DEADLINE_MS], deadline_ms);
     atomic_init(&extra[CORE_EXTRA_IDLE_TTL_MS], terms->idle_ttl_ms);

@@ -145,7 +145,8 @@ static void get_missing(struct core_request *request)
 }
 
 BASE_FLAT tierce_status core_get(tierce_cache *cache, const void *key, size_t key_size,
-                       const tierce_get_options *options, tierce_value *value, struct core_glance glance)
+                                 const tierce_get_options *options, tierce_value *value,
+                                 struct core_glance glance)
 {
     /* The key may be the last result in the same value, which the get will overwrite. */
     char copy[TIERCE_MAX_KEY_SIZE];

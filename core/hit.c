@@ -42,7 +42,8 @@ INLINE tierce_status get(hit_fn *hit, tierce_cache *cache, const void *key, size
         finding = answer(hit, cache, key, key_size, now_ms, value);
     return BASE_LIKELY(finding == L1_HIT)
                ? TIERCE_OK
-               : core_get(cache, key, key_size, options, value, (struct core_glance){now_ms, finding == L1_ABSENT});
+               : core_get(cache, key, key_size, options, value,
+                          (struct core_glance){now_ms, finding == L1_ABSENT});
 }
 
 INLINE tierce_status get_many(hit_fn *hit, tierce_cache *cache, const tierce_key *keys,
@@ -87,13 +88,13 @@ __attribute__((noinline)) tierce_status tierce_get_with(tierce_cache *cache, con
                                                         tierce_value *value)
 {
     return base_peek(&l1_is_wide) ? get_with_wide(cache, key, key_size, options, value)
-                        : get(l1_hit, cache, key, key_size, options, value);
+                                  : get(l1_hit, cache, key, key_size, options, value);
 }
 
 tierce_status tierce_get(tierce_cache *cache, const void *key, size_t key_size, tierce_value *value)
 {
     return BASE_LIKELY(base_peek(&l1_is_wide)) ? get_wide(cache, key, key_size, value)
-                                     : tierce_get_with(cache, key, key_size, NULL, value);
+                                               : tierce_get_with(cache, key, key_size, NULL, value);
 }
 
 tierce_status tierce_get_many(tierce_cache *cache, const tierce_key *keys, size_t count,
@@ -102,5 +103,5 @@ tierce_status tierce_get_many(tierce_cache *cache, const tierce_key *keys, size_
     if (!cache || (count && (!keys || !values || !statuses)))
         return base_fail(TIERCE_INVALID, "an argument of tierce_get_many is NULL");
     return base_peek(&l1_is_wide) ? get_many_wide(cache, keys, count, values, statuses)
-                        : get_many(l1_hit, cache, keys, count, values, statuses);
+                                  : get_many(l1_hit, cache, keys, count, values, statuses);
 }

@@ -101,7 +101,8 @@ static enum step board(struct load *load, bool may_wait)
     const struct core_request *request = load->request;
     struct origin_flights *flights = &request->view.cache->flights;
     uint64_t id = request->id;
-    load->flight = (struct origin_flight){.id = id, .key = request->key, .thread = base_thread()->number};
+    load->flight =
+        (struct origin_flight){.id = id, .key = request->key, .thread = base_thread()->number};
     load->claim.claim = NULL;
     load->entry.l1_hash = l1_expect(request->view.cache->l1, request->key.data, request->key.size);
 
@@ -125,7 +126,8 @@ BASE_RARE static enum step abandon(struct load *load, enum step step)
 }
 
 /* Each thread waits on the claim itself, having checked its ticket for itself. */
-BASE_RARE static enum step await_other_process(struct load *load, const struct host_claim_view *claim)
+BASE_RARE static enum step await_other_process(struct load *load,
+                                               const struct host_claim_view *claim)
 {
     struct core_request *request = load->request;
     switch (host_await_claim(request->view.host, claim, deadline_ms(request))) {
@@ -159,8 +161,7 @@ static enum step claim(struct load *load, bool alone, bool may_wait)
         abandon(load, AGAIN);
         return may_wait ? await_other_process(load, &theirs) : AGAIN;
     }
-    bool found = (!l1_lacks(view->cache->l1, load->entry.l1_hash) &&
-                  core_look_in_l1(request, 0)) ||
+    bool found = (!l1_lacks(view->cache->l1, load->entry.l1_hash) && core_look_in_l1(request, 0)) ||
                  (view->l2 && core_look_in_l2(request, 0));
     return found ? abandon(load, ANSWERED) : LEAD;
 }

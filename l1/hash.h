@@ -26,8 +26,9 @@ static inline void l1_hasher_init(struct l1_hasher *hasher)
 static inline uint64_t l1_fold(uint64_t a, uint64_t b)
 {
 #ifdef __x86_64__ /* gcc would pass the product through the stack */
-    __asm__("mul %1" : "+a"(a), "+d"(b) : : "cc");
-    return a ^ b;
+    uint64_t high;
+    __asm__("mul %2" : "+a"(a), "=d"(high) : "r"(b) : "cc");
+    return a ^ high;
 #else
     unsigned __int128 product = (unsigned __int128)a * b;
     return (uint64_t)product ^ (uint64_t)(product >> 64);

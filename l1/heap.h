@@ -6,7 +6,7 @@
 /* Starts as {0}, and holds no page once every slot is freed. */
 struct l1_heap {
     size_t used_bytes, free_bytes; /* of slots; free ones count only in the rings */
-    size_t stuck_bytes; /* free ones that the last search found no way to recover */
+    size_t stuck_bytes;            /* free ones that the last search found no way to recover */
     unsigned next_size;            /* where the search for a sparse page goes on */
     struct l1_page *rings[L1_MAX_NODE_SIZE / L1_UNIT + 1]; /* pages with room, by slot size */
 };

@@ -22,7 +22,8 @@ L1_WIDE_INLINE __m512i l1_byte_indices(char first)
 /* Copies the part of the vector at `at` that lies before `size`, which may be none. */
 L1_WIDE_INLINE void l1_copy_masked(char *to, const char *from, uint8_t at, uint8_t size)
 {
-    __mmask64 mask = _mm512_cmpgt_epu8_mask(_mm512_set1_epi8((char)size), l1_byte_indices((char)at));
+    __mmask64 mask =
+        _mm512_cmpgt_epu8_mask(_mm512_set1_epi8((char)size), l1_byte_indices((char)at));
     _mm512_mask_storeu_epi8(to + at, mask, _mm512_maskz_loadu_epi8(mask, from + at));
 }
 
@@ -39,8 +40,8 @@ L1_WIDE_INLINE void l1_copy_wide(struct l1 *l1, char *to, const char *from, size
     if (BASE_UNLIKELY((size | base_peek(&l1->size_bits)) >= 2 * vector)) {
         if (size > UINT8_MAX) {
             l1_copy_vector(to, from, 0);
-            for (size_t at = vector - (uintptr_t)to % vector; at < size;)
-                for (unsigned i = 0; i < 4; i++, at += vector)
+            for (size_t at = vector - (uintptr_t)from % vector; at < size;)
+                for (unsigned i = 0; i < 8; i++, at += vector)
                     l1_copy_vector(to, from, base_min(at, last));
             return;
         }
@@ -58,7 +59,8 @@ L1_WIDE_INLINE bool l1_same_wide(const void *a, const void *b, size_t size)
     if (BASE_LIKELY(size <= sizeof(__m256i)))
         return !_mm256_cmpneq_epi8_mask(_mm256_maskz_loadu_epi8((__mmask32)mask, a),
                                         _mm256_maskz_loadu_epi8((__mmask32)mask, b));
-    return !_mm512_cmpneq_epi8_mask(_mm512_maskz_loadu_epi8(mask, a), _mm512_maskz_loadu_epi8(mask, b));
+    return !_mm512_cmpneq_epi8_mask(_mm512_maskz_loadu_epi8(mask, a),
+                                    _mm512_maskz_loadu_epi8(mask, b));
 }
 
 /* Inside a read. `data` is the node's. */
@@ -120,7 +122,8 @@ L1_WIDE_INLINE enum l1_finding l1_hit_wide(struct l1 *l1, const void *key, size_
             finding = l1_look_wide(l1, key, key_size, now_ms, stamp, value);
         l1_leave(self);
     }
-    return BASE_UNLIKELY(finding == L1_UNKNOWN) ? l1_hit(l1, key, key_size, now_ms, stamp, value) : finding;
+    return BASE_UNLIKELY(finding == L1_UNKNOWN) ? l1_hit(l1, key, key_size, now_ms, stamp, value)
+                                                : finding;
 }
 
 #else

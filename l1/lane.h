@@ -60,14 +60,14 @@ struct l1 {
     /* Written only under every lane's lock. */
     struct l1_index index;
     const struct l1_policy *policy;
-    size_t bytes_per_entry; /* beside its node */
-    bool orders_hits; /* the policy has `touch` */
-    unsigned number;  /* in the process */
-    _Atomic uint64_t floor; /* see l1_set_floor; under no lock */
-    size_t local_offset; /* in a thread's record */
+    size_t bytes_per_entry;   /* beside its node */
+    bool orders_hits;         /* the policy has `touch` */
+    unsigned number;          /* in the process */
+    _Atomic uint64_t floor;   /* see l1_set_floor; under no lock */
+    size_t local_offset;      /* in a thread's record */
     _Atomic size_t size_bits; /* a hint: every bit that the size of an inline value has had */
     _Atomic unsigned lane_count;
-    _Atomic int64_t max_entries, max_bytes; /* but these under `debtor` */
+    _Atomic int64_t max_entries, max_bytes;  /* but these under `debtor` */
     _Atomic int64_t entry_slice, byte_slice; /* quota moves in slices, so that lanes seldom meet */
     uint64_t cleared_epoch, hits_before;
     struct l1_lane *lanes[L1_MAX_LANES];
@@ -217,7 +217,8 @@ static inline int64_t l1_leeway(struct l1 *l1)
                              16 << 20);
 }
 
-/* Counts out a node that has left the index and its queue, and sets it aside for readers to leave. */
+/* Counts out a node that has left the index and its queue, and sets it aside for readers to leave.
+ */
 static inline void l1_lane_retire(struct l1_lane *lane, l1_ref ref)
 {
     struct l1_node *node = l1_node(ref);
@@ -228,7 +229,8 @@ static inline void l1_lane_retire(struct l1_lane *lane, l1_ref ref)
 }
 
 /* l1_lane_remove, for a node that the policy has already taken out of its queue. */
-static inline void l1_lane_drop(struct l1_lane *lane, l1_ref ref, uint64_t hash, enum l1_cause cause)
+static inline void l1_lane_drop(struct l1_lane *lane, l1_ref ref, uint64_t hash,
+                                enum l1_cause cause)
 {
     l1_index_replace(&lane->l1->index, hash, ref, 0);
     l1_lane_retire(lane, ref);
@@ -252,7 +254,9 @@ static inline void l1_count_hit(struct l1 *l1, struct l1_node *node, struct l1_l
         return;
     }
     /* A hot node is not written to, and a branch on that would often be guessed wrong. */
-    base_poke((_Atomic uint8_t *)base_pick_below(hits, L1_MAX_HITS, (uintptr_t)&node->hits, (uintptr_t)&local->spare_count), hits + 1);
+    base_poke((_Atomic uint8_t *)base_pick_below(hits, L1_MAX_HITS, (uintptr_t)&node->hits,
+                                                 (uintptr_t)&local->spare_count),
+              hits + 1);
 }
 
 /* For a policy that orders its hits: the first choice without a use that found the lane busy. */

@@ -129,15 +129,15 @@ void l1_set_floor(struct l1 *l1, uint64_t floor)
 }
 
 BASE_FLAT enum l1_finding l1_hit(struct l1 *l1, const void *key, size_t key_size, uint64_t now_ms,
-                       uint8_t stamp, tierce_value *value)
+                                 uint8_t stamp, tierce_value *value)
 {
     struct l1_thread *self = key_size <= TIERCE_MAX_KEY_SIZE ? l1_enter() : NULL;
     if (!self)
         return L1_PASSED_OVER;
     struct l1_item item;
     struct l1_entry *entry = l1_find(l1, key, key_size, &item);
-    bool hit = entry && (!item.extra_count || base_peek(item.extra) >= base_peek(&l1->floor)) && item.stamp == stamp && now_ms < item.expires_ms &&
-               item.size < value->capacity;
+    bool hit = entry && (!item.extra_count || base_peek(item.extra) >= base_peek(&l1->floor)) &&
+               item.stamp == stamp && now_ms < item.expires_ms && item.size < value->capacity;
     if (hit) {
         memcpy(value->data, item.data, item.size);
         value->data[item.size] = '\0';

@@ -102,7 +102,7 @@ static inline unsigned l1_match(struct l1_bucket *bucket, uint8_t tag)
 
 /* Inside a read. Zero if the key is absent. */
 static inline l1_ref l1_table_find(struct l1_table *table, uint64_t hash, const void *key,
-                                           size_t key_size)
+                                   size_t key_size)
 {
     struct l1_bucket *home = l1_home(table, hash), *bucket = home;
     do {

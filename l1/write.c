@@ -24,9 +24,9 @@ struct put {
     uint64_t hash;
     size_t slot_size;
     int64_t charge;
-    enum outcome doom;         /* if it could not have the body that it needs; else STORED */
-    bool borrowed;             /* it holds `debtor`, and quota for itself */
-    struct l1_body *body;      /* until a node takes it */
+    enum outcome doom;    /* if it could not have the body that it needs; else STORED */
+    bool borrowed;        /* it holds `debtor`, and quota for itself */
+    struct l1_body *body; /* until a node takes it */
 };
 
 BASE_RARE static struct l1_lane *lock_another_lane(struct l1 *l1, struct l1_local *local,
@@ -179,7 +179,8 @@ static int64_t wait_to_build(struct l1 *l1, size_t size)
 }
 
 /* The rest of a put, after its first try. */
-__attribute__((noinline)) static tierce_status persist(struct l1 *l1, struct put put, enum outcome outcome)
+__attribute__((noinline)) static tierce_status persist(struct l1 *l1, struct put put,
+                                                       enum outcome outcome)
 {
     while (outcome == NEEDS_QUOTA || outcome == NEEDS_TABLE) {
         if (outcome == NEEDS_QUOTA)
@@ -203,7 +204,8 @@ __attribute__((noinline)) static tierce_status persist(struct l1 *l1, struct put
     }
 }
 
-__attribute__((noinline)) static tierce_status put_with_body(struct l1 *l1, struct put put, size_t body_size)
+__attribute__((noinline)) static tierce_status put_with_body(struct l1 *l1, struct put put,
+                                                             size_t body_size)
 {
     int64_t building = 0;
     if (put.charge > base_peek(&l1->max_bytes)) {
@@ -220,7 +222,8 @@ __attribute__((noinline)) static tierce_status put_with_body(struct l1 *l1, stru
     return status;
 }
 
-BASE_FLAT tierce_status l1_put(struct l1 *l1, const struct l1_item *item, bool (*admit)(void *arg), void *arg)
+BASE_FLAT tierce_status l1_put(struct l1 *l1, const struct l1_item *item, bool (*admit)(void *arg),
+                               void *arg)
 {
     struct l1_sizes sizes = l1_item_sizes(item);
     struct put put = {.item = item,

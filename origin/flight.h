@@ -61,7 +61,8 @@ static inline struct origin_flight *origin_find(struct origin_flights *flights,
                                                 const struct origin_flight *like)
 {
     struct origin_flight *found = NULL;
-    for (struct origin_flight *flight = *origin_chain(flights, like->id); flight; flight = flight->next)
+    for (struct origin_flight *flight = *origin_chain(flights, like->id); flight;
+         flight = flight->next)
         if (flight->id == like->id && flight->key.size == like->key.size &&
             memcmp(flight->key.data, like->key.data, like->key.size) == 0 &&
             (!found || flight->thread == like->thread))

@@ -22,8 +22,8 @@ L1_WIDE static enum l1_finding hit_wide(struct l1 *l1, const void *key, size_t k
 bool rig_hit(struct l1 *l1, const void *key, size_t key_size, uint64_t now_ms, uint8_t stamp,
              tierce_value *value)
 {
-    return (rig_wide && l1_is_wide ? hit_wide : l1_hit)(l1, key, key_size, now_ms, stamp,
-                                                          value) == L1_HIT;
+    return (rig_wide && l1_is_wide ? hit_wide : l1_hit)(l1, key, key_size, now_ms, stamp, value) ==
+           L1_HIT;
 }
 
 struct l1 *rig_new(int policy, uint64_t max_entries, uint64_t max_bytes)
