@@ -2,13 +2,16 @@
  *
  *   config=FILE entries=N broker_pid=PID */
 #include <pthread.h>
+#include <stdio.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 
 #include "base/util.h"
 #include "bench/client.h"
 
 enum {
     HOT_KEYS = 1000,
+    BATCH = 32,
     MAX_PUTS = 1 << 20
 };
 
@@ -27,16 +30,52 @@ static size_t entries_held(void)
 
 static _Atomic bool watching;
 
+/* One thread's. A batch of calls is put down to the kernel if the thread had a page fault or lost
+ * its CPU during it, but never slept, as it would have in a long wait for a lock. */
 struct delays {
-    uint64_t longest_ns;
-    size_t slow; /* over a millisecond */
+    uint64_t longest_ns, longest_own_ns, longest_in_batch_ns;
+    size_t calls, slow, slow_own; /* batches with a call of over a millisecond */
+    struct rusage usage;
 };
+
+static void end_batch(struct delays *delays)
+{
+    struct rusage before = delays->usage, *now = &delays->usage;
+    player_require(getrusage(RUSAGE_THREAD, now) == 0);
+    bool own = now->ru_nvcsw != before.ru_nvcsw ||
+               (now->ru_nivcsw == before.ru_nivcsw && now->ru_minflt == before.ru_minflt);
+    uint64_t longest_ns = delays->longest_in_batch_ns;
+    delays->longest_in_batch_ns = 0;
+    delays->longest_ns = base_max(delays->longest_ns, longest_ns);
+    delays->slow += longest_ns > 1000000;
+    if (own) {
+        delays->longest_own_ns = base_max(delays->longest_own_ns, longest_ns);
+        delays->slow_own += longest_ns > 1000000;
+    }
+}
 
 static void note(struct delays *delays, uint64_t start_ns)
 {
-    uint64_t elapsed_ns = player_now_ns() - start_ns;
-    delays->longest_ns = base_max(delays->longest_ns, elapsed_ns);
-    delays->slow += elapsed_ns > 1000000;
+    delays->longest_in_batch_ns = base_max(delays->longest_in_batch_ns, player_now_ns() - start_ns);
+    if (delays->calls++ % BATCH == 0)
+        end_batch(delays);
+}
+
+static void report(const char *who, struct delays *delays)
+{
+    player_require(delays->longest_ns > 0);
+    const struct {
+        const char *name;
+        uint64_t value;
+    } figures[] = {{"longest", delays->longest_ns},
+                   {"longest_own", delays->longest_own_ns},
+                   {"slow", delays->slow},
+                   {"slow_own", delays->slow_own}};
+    for (size_t i = 0; i < BASE_COUNT(figures); i++) {
+        char name[32];
+        snprintf(name, sizeof name, "%s_%s", who, figures[i].name);
+        player_figure(name, (double)figures[i].value);
+    }
 }
 
 static void *watch(void *delays)
@@ -47,6 +86,7 @@ static void *watch(void *delays)
         client_get(&reader, entries + i % HOT_KEYS);
         note(delays, start_ns);
     }
+    end_batch(delays);
     tierce_value_free(&reader.value);
     return NULL;
 }
@@ -60,9 +100,7 @@ static void watch_during(void (*disturb)(void))
     disturb();
     watching = false;
     pthread_join(thread, NULL);
-    player_require(delays.longest_ns > 0);
-    player_figure("longest", (double)delays.longest_ns);
-    player_figure("slow", (double)delays.slow);
+    report("reader", &delays);
 }
 
 static void rest(void)
@@ -89,7 +127,8 @@ static void touch_memory(void)
         memory[at] = 1;
         note(&delays, start_ns);
     }
-    player_figure("longest_touch", (double)delays.longest_ns);
+    end_batch(&delays);
+    report("main", &delays);
     munmap(memory, size);
 }
 
@@ -110,9 +149,10 @@ static void grow(void)
         client_get(&client, id);
         note(&delays, start_ns);
     }
+    end_batch(&delays);
     fill_ns = player_now_ns() - first_ns;
     player_require(entries_held() >= entries);
-    player_figure("longest_load", (double)delays.longest_ns);
+    report("main", &delays);
     player_figure("overhead", (player_resident_bytes() - empty_bytes) / (double)entries -
                                   WORKLOAD_KEY_SIZE - WORKLOAD_VALUE_SIZE);
 }

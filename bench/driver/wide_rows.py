@@ -65,16 +65,21 @@ def huge(stage: Stage) -> Lines:
     size = f"{entries // 1_000_000}M"
     yield from alone(f"Memory per entry beyond key and value, {size}", BYTES,
                      scores.medians("grow", "overhead"), 40, 60)
-    for kind, phase in phases.items():
+
+    def longest(title: str, kind: str, who: str) -> Lines:
+        def figure(name: str) -> dict[str, float]:
+            return scores.medians(kind, f"{who}_{name}")
         yield from alone(
-            f"Longest get, {size}, {phase}", TIME, scores.medians(kind, "longest"),
-            goal=None if kind in ("quiet", "touch") else 1e6,
-            note=notes(listing("gets over 1 ms", COUNT, scores.medians(kind, "slow")),
+            title, TIME, figure("longest"), goal=None if kind in ("quiet", "touch") else 1e6,
+            note=notes(listing("over 1 ms", COUNT, figure("slow")),
+                       listing("of those, not the kernel's", COUNT, figure("slow_own")),
+                       listing("longest not the kernel's", TIME, figure("longest_own")),
                        listing("reclaimed", SHARE, scores.medians(kind, "reclaimed"))))
-    yield from alone(f"Longest of the gets that load the {size}", TIME,
-                     scores.medians("grow", "longest_load"), goal=1e6)
-    yield from alone("Longest first store to a new page, with no cache", TIME,
-                     scores.medians("touch", "longest_touch"))
+
+    for kind, phase in phases.items():
+        yield from longest(f"Longest get, {size}, {phase}", kind, "reader")
+    yield from longest(f"Longest of the gets that load the {size}", "grow", "main")
+    yield from longest("Longest first store to a new page, with no cache", "touch", "main")
 
 
 def churn(stage: Stage) -> Lines:
