@@ -273,8 +273,8 @@ static bool conclude(const struct core_view *view, struct load *load)
 /* `keys` and `replies` are room for the origin's arguments. */
 static void lead(struct load *loads, size_t count, tierce_key *keys, tierce_reply **replies)
 {
-    struct core_view view = loads->request->view;
-    tierce_cache *cache = view.cache;
+    struct core_view *view = &loads->request->view;
+    tierce_cache *cache = view->cache;
     _Atomic uint32_t *permit;
     if (!take_permit(loads->request, &permit)) {
         for (size_t i = 0; i < count; i++)
@@ -290,16 +290,16 @@ static void lead(struct load *loads, size_t count, tierce_key *keys, tierce_repl
     ask(loads, count, keys, replies);
     base_thread()->loading--;
     if (permit)
-        host_return_permit(view.host, permit);
-    uint64_t began_ms = view.now_ms;
-    view.now_ms = base_now_ms();
+        host_return_permit(view->host, permit);
+    uint64_t began_ms = view->now_ms;
+    view->now_ms = base_now_ms();
     count_loads(cache, count,
-                timed ? (base_real_ns() - began_ns) / 1000 : (view.now_ms - began_ms) * 1000);
+                timed ? (base_real_ns() - began_ns) / 1000 : (view->now_ms - began_ms) * 1000);
 
     struct core_entry *entries = NULL;
     bool failed = false;
     for (size_t i = count; i-- > 0;) {
-        if (conclude(&view, &loads[i])) {
+        if (conclude(view, &loads[i])) {
             loads[i].entry.next = entries;
             entries = &loads[i].entry;
         }
@@ -308,7 +308,7 @@ static void lead(struct load *loads, size_t count, tierce_key *keys, tierce_repl
     }
     if (failed)
         base_set_error("cache %s: the origin failed: %s", cache->config.name, tierce_last_error());
-    core_store_loads(&view, entries);
+    core_store_loads(view, entries);
     for (size_t i = 0; i < count; i++)
         finish(&loads[i]);
 }

@@ -100,7 +100,7 @@ L1_WIDE_INLINE enum l1_finding l1_look_wide(struct l1 *l1, const void *key, size
             if (BASE_LIKELY(node->shape == key_size && l1_same_wide(key, found, key_size)))
                 return l1_serve_wide(l1, node, found + key_size, now_ms, stamp, value);
             if (node->shape > UINT8_MAX)
-                return L1_UNKNOWN;
+                return node->shape == L1_BOXED || l1_is_above_floor(l1, node->words) ? L1_UNKNOWN : L1_PASSED_OVER;
         }
         if (!base_peek(&bucket->overflow)) {
             l1_ghost_prefetch(&l1->ghosts, hash);

@@ -237,6 +237,11 @@ static inline void l1_lane_drop(struct l1_lane *lane, l1_ref ref, uint64_t hash,
     lane->evicted[cause]++;
 }
 
+static inline bool l1_is_above_floor(struct l1 *l1, _Atomic uint64_t *extra)
+{
+    return base_peek(extra) >= base_peek(&l1->floor);
+}
+
 static inline void l1_count_use(struct l1_node *node)
 {
     uint8_t hits = base_peek(&node->hits);

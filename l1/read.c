@@ -136,7 +136,7 @@ BASE_FLAT enum l1_finding l1_hit(struct l1 *l1, const void *key, size_t key_size
         return L1_PASSED_OVER;
     struct l1_item item;
     struct l1_entry *entry = l1_find(l1, key, key_size, &item);
-    bool hit = entry && (!item.extra_count || base_peek(item.extra) >= base_peek(&l1->floor)) &&
+    bool hit = entry && (!item.extra_count || l1_is_above_floor(l1, item.extra)) &&
                item.stamp == stamp && now_ms < item.expires_ms && item.size < value->capacity;
     if (hit) {
         memcpy(value->data, item.data, item.size);
