@@ -27,22 +27,23 @@ L1_WIDE_INLINE void l1_copy_masked(char *to, const char *from, uint8_t at, uint8
     _mm512_mask_storeu_epi8(to + at, mask, _mm512_maskz_loadu_epi8(mask, from + at));
 }
 
-L1_WIDE_INLINE void l1_copy_vector(char *to, const char *from, size_t at)
+L1_WIDE_INLINE void l1_copy_vectors(char *to, const char *from, size_t at, size_t count)
 {
-    _mm512_storeu_si512(to + at, _mm512_loadu_si512(from + at));
+    for (; count; count--, at += sizeof(__m512i))
+        _mm512_storeu_si512(to + at, _mm512_loadu_si512(from + at));
 }
 
-/* A branch on the size resolves late, and where sizes vary, often wrongly. So up to 255 bytes the
- * only branch is on what the cache holds, and beyond that a round copies several vectors. */
+/* The size arrives late. So few addresses depend on it, and since a branch on it is often wrong
+ * where sizes vary, the only one below 256 bytes is on what the whole cache holds. */
 L1_WIDE_INLINE void l1_copy_wide(struct l1 *l1, char *to, const char *from, size_t size)
 {
-    const size_t vector = sizeof(__m512i), last = size - vector;
+    const size_t vector = sizeof(__m512i), round = 4 * vector;
     if (BASE_UNLIKELY((size | base_peek(&l1->size_bits)) >= 2 * vector)) {
-        if (size > UINT8_MAX) {
-            l1_copy_vector(to, from, 0);
-            for (size_t at = vector - (uintptr_t)from % vector; at < size;)
-                for (unsigned i = 0; i < 8; i++, at += vector)
-                    l1_copy_vector(to, from, base_min(at, last));
+        if (size >= round) {
+            l1_copy_vectors(to, from, 0, 1);
+            for (size_t at = vector - (uintptr_t)to % vector; at + round < size; at += round)
+                l1_copy_vectors(to, from, at, 4);
+            l1_copy_vectors(to, from, size - round, 4);
             return;
         }
         l1_copy_masked(to, from, 3 * vector, (uint8_t)size);

@@ -138,7 +138,8 @@ def memory(stage: Stage) -> Lines:
 
 def values(stage: Stage) -> Lines:
     broker = props.broker(stage).endpoint
-    for title, value, entries in [("10 B", 10, 10_000), ("1 KB", 1000, 10_000),
+    for title, value, entries in [("10 B", 10, 10_000), ("300 B", 300, 10_000),
+                                  ("1 KB", 1000, 10_000), ("2 KB", 2000, 10_000),
                                   ("32 KB", 32_000, 1000), ("1 MB", 1_000_000, 50)]:
         keys, capacity = props.workload(stage, "each", entries, value=value), roomy(entries)
         requests = props.workload(stage, "zipf", entries, 1_000_000, value)
