@@ -96,12 +96,16 @@ L1_WIDE_INLINE enum l1_finding l1_look_wide(struct l1 *l1, const void *key, size
             if (BASE_UNLIKELY(!ref))
                 continue;
             struct l1_node *node = l1_node(ref);
-            l1_node_prefetch(node, L1_USUAL_LINES); /* the copy would wait to learn its size */
+            l1_prefetch_lines(node, L1_USUAL_LINES); /* the copy would wait to learn its size */
             const char *found = (char *)node + L1_HEADER_SIZE;
             if (BASE_LIKELY(node->shape == key_size && l1_same_wide(key, found, key_size)))
                 return l1_serve_wide(l1, node, found + key_size, now_ms, stamp, value);
+            if (node->shape == L1_BOXED) {
+                l1_prefetch_lines(l1_node_body(node), L1_MAX_NODE_SIZE / BASE_CACHE_LINE);
+                return L1_UNKNOWN;
+            }
             if (node->shape > UINT8_MAX)
-                return node->shape == L1_BOXED || l1_is_above_floor(l1, node->words) ? L1_UNKNOWN : L1_PASSED_OVER;
+                return l1_is_above_floor(l1, node->words) ? L1_UNKNOWN : L1_PASSED_OVER;
         }
         if (!base_peek(&bucket->overflow)) {
             l1_ghost_prefetch(&l1->ghosts, hash);

@@ -154,7 +154,7 @@ static inline l1_ref take_ripe(struct l1_lane *lane)
     ripe->bytes -= charge;
     lane->cleared_bytes -= base_min(lane->cleared_bytes, charge);
     if (ripe->first)
-        l1_node_prefetch_to_write(l1_node(ripe->first), L1_USUAL_LINES);
+        l1_prefetch_lines_to_write(l1_node(ripe->first), L1_USUAL_LINES);
     if (node->shape == L1_BOXED) {
         l1_body_release(l1_node_body(node));
         lane->freed_body_in_turn = true;

@@ -49,16 +49,16 @@ static inline struct l1_node *l1_node(l1_ref ref)
     return l1_address(ref);
 }
 
-static inline void l1_node_prefetch(const struct l1_node *node, size_t lines)
+static inline void l1_prefetch_lines(const void *start, size_t lines)
 {
     for (size_t i = 0; i < lines; i++)
-        __builtin_prefetch((const char *)node + i * BASE_CACHE_LINE);
+        __builtin_prefetch((const char *)start + i * BASE_CACHE_LINE);
 }
 
-static inline void l1_node_prefetch_to_write(const struct l1_node *node, size_t lines)
+static inline void l1_prefetch_lines_to_write(const void *start, size_t lines)
 {
     for (size_t i = 0; i < lines; i++)
-        base_prefetch_to_write((const char *)node + i * BASE_CACHE_LINE);
+        base_prefetch_to_write((const char *)start + i * BASE_CACHE_LINE);
 }
 
 static inline struct l1_body *l1_node_body(const struct l1_node *node)

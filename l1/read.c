@@ -109,7 +109,7 @@ void l1_prefetch(struct l1 *l1, const tierce_key *keys, size_t count)
         unsigned matches = l1_match(home, l1_tag(hashes[i]));
         refs[i] = matches ? atomic_load(&home->refs[__builtin_ctz(matches)]) : 0;
         if (refs[i])
-            l1_node_prefetch(l1_node(refs[i]), L1_USUAL_LINES);
+            l1_prefetch_lines(l1_node(refs[i]), L1_USUAL_LINES);
         else
             __builtin_prefetch(home + 1);
     }
@@ -117,7 +117,7 @@ void l1_prefetch(struct l1 *l1, const tierce_key *keys, size_t count)
         struct l1_node *node = refs[i] ? l1_node(refs[i]) : NULL;
         size_t size = node ? base_peek(&node->expiry) % (1 << L1_SIZE_BITS) : 0;
         if (size > 2 * (size_t)BASE_CACHE_LINE)
-            l1_node_prefetch(node, L1_KEY_LINES + size / BASE_CACHE_LINE);
+            l1_prefetch_lines(node, L1_KEY_LINES + size / BASE_CACHE_LINE);
     }
     l1_leave(self);
 }

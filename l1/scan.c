@@ -55,7 +55,7 @@ static void prefetch_nodes(struct l1_bucket *bucket)
     for (size_t i = 0; i < L1_BUCKET_SLOTS; i++) {
         l1_ref ref = atomic_load(&bucket->refs[i]);
         if (ref)
-            l1_node_prefetch(l1_node(ref), L1_KEY_LINES);
+            l1_prefetch_lines(l1_node(ref), L1_KEY_LINES);
     }
 }
 

@@ -145,7 +145,7 @@ static void copy_bucket(struct l1_index *index, struct l1_table *table)
     if (index->copied + PREFETCH_BUCKETS < table->size) {
         struct l1_bucket *ahead = l1_bucket(table, index->copied + PREFETCH_BUCKETS);
         for (unsigned used = l1_match(ahead, 0) ^ L1_ALL_SLOTS; used; used &= used - 1) {
-            l1_node_prefetch(l1_node(base_peek(&ahead->refs[__builtin_ctz(used)])), L1_KEY_LINES);
+            l1_prefetch_lines(l1_node(base_peek(&ahead->refs[__builtin_ctz(used)])), L1_KEY_LINES);
         }
     }
     struct l1_bucket *bucket = l1_bucket(table, index->copied++);
