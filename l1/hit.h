@@ -38,7 +38,7 @@ L1_WIDE_INLINE void l1_copy_vectors(char *to, const char *from, size_t at, size_
 L1_WIDE_INLINE void l1_copy_wide(struct l1 *l1, char *to, const char *from, size_t size)
 {
     const size_t vector = sizeof(__m512i), round = 4 * vector;
-    if (BASE_UNLIKELY((size | base_peek(&l1->size_bits)) >= 2 * vector)) {
+    if (BASE_UNLIKELY((size | base_peek(&l1->long_bit)) >= L1_SHORT_SIZE)) {
         if (size >= round) {
             l1_copy_vectors(to, from, 0, 1);
             for (size_t at = vector - (uintptr_t)to % vector; at + round < size; at += round)
@@ -101,7 +101,7 @@ L1_WIDE_INLINE enum l1_finding l1_look_wide(struct l1 *l1, const void *key, size
             if (BASE_LIKELY(node->shape == key_size && l1_same_wide(key, found, key_size)))
                 return l1_serve_wide(l1, node, found + key_size, now_ms, stamp, value);
             if (node->shape == L1_BOXED) {
-                l1_prefetch_lines(l1_node_body(node), L1_MAX_NODE_SIZE / BASE_CACHE_LINE);
+                l1_prefetch_body(node);
                 return L1_UNKNOWN;
             }
             if (node->shape > UINT8_MAX)

@@ -60,12 +60,12 @@ struct l1 {
     /* Written only under every lane's lock. */
     struct l1_index index;
     const struct l1_policy *policy;
-    size_t bytes_per_entry;   /* beside its node */
-    bool orders_hits;         /* the policy has `touch` */
-    unsigned number;          /* in the process */
-    _Atomic uint64_t floor;   /* see l1_set_floor; under no lock */
-    size_t local_offset;      /* in a thread's record */
-    _Atomic size_t size_bits; /* a hint: every bit that the size of an inline value has had */
+    size_t bytes_per_entry;  /* beside its node */
+    bool orders_hits;        /* the policy has `touch` */
+    unsigned number;         /* in the process */
+    _Atomic uint64_t floor;  /* see l1_set_floor; under no lock */
+    size_t local_offset;     /* in a thread's record */
+    _Atomic size_t long_bit; /* a hint: L1_SHORT_SIZE once it has held a value that long */
     _Atomic unsigned lane_count;
     _Atomic int64_t max_entries, max_bytes;  /* but these under `debtor` */
     _Atomic int64_t entry_slice, byte_slice; /* quota moves in slices, so that lanes seldom meet */

@@ -19,6 +19,7 @@ enum {
     L1_MAX_NODE_SIZE = 1360, /* twelve to a page; it holds a value of 1 KiB */
     L1_SIZE_BITS = 11,
     L1_BOXED = UINT16_MAX, /* the shape of a node with a body */
+    L1_SHORT_SIZE = 128,   /* of data */
     L1_MAX_HITS = 3,
     L1_KEY_LINES = 2, /* cache lines to prefetch for a key, and for a whole node */
     L1_USUAL_LINES = 3
@@ -64,6 +65,12 @@ static inline void l1_prefetch_lines_to_write(const void *start, size_t lines)
 static inline struct l1_body *l1_node_body(const struct l1_node *node)
 {
     return node->shape == L1_BOXED ? ((const struct l1_box *)node)->body : NULL;
+}
+
+/* As much as nearly every body has. */
+static inline void l1_prefetch_body(const struct l1_node *node)
+{
+    l1_prefetch_lines(l1_node_body(node), L1_MAX_NODE_SIZE / BASE_CACHE_LINE);
 }
 
 static inline unsigned l1_node_lane(struct l1_node *node)

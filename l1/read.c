@@ -91,6 +91,26 @@ void l1_touch(struct l1 *l1, struct l1_entry *entry, uint8_t stamp)
     l1_count_hit(l1, node, l1_local(l1, l1_self));
 }
 
+/* The node that is probably the key's, or NULL. */
+static struct l1_node *guess(struct l1_table *table, uint64_t hash)
+{
+    struct l1_bucket *bucket = l1_home(table, hash);
+    unsigned matches = l1_match(bucket, l1_tag(hash));
+    if (!matches && base_peek(&bucket->overflow))
+        matches = l1_match(bucket = l1_next_bucket(table, bucket), l1_tag(hash));
+    l1_ref ref = matches ? atomic_load(&bucket->refs[__builtin_ctz(matches)]) : 0;
+    return ref ? l1_node(ref) : NULL;
+}
+
+static void prefetch_rest(struct l1_node *node, size_t lines_done)
+{
+    size_t lines = l1_node_sizes(node).slot / BASE_CACHE_LINE + 2;
+    if (node->shape == L1_BOXED)
+        l1_prefetch_body(node);
+    else if (lines > lines_done)
+        l1_prefetch_lines((char *)node + lines_done * BASE_CACHE_LINE, lines - lines_done);
+}
+
 void l1_prefetch(struct l1 *l1, const tierce_key *keys, size_t count)
 {
     struct l1_thread *self = l1_enter();
@@ -98,27 +118,22 @@ void l1_prefetch(struct l1 *l1, const tierce_key *keys, size_t count)
         return;
     struct l1_table *table = l1_index_table(&l1->index);
     uint64_t hashes[L1_PREFETCH_KEYS];
-    l1_ref refs[L1_PREFETCH_KEYS];
     for (size_t i = 0; i < count; i++) {
         bool valid = keys[i].data && keys[i].size <= TIERCE_MAX_KEY_SIZE;
         hashes[i] = valid ? l1_hash(&l1->index.hasher, keys[i].data, keys[i].size) : 0;
         __builtin_prefetch(l1_home(table, hashes[i]));
     }
-    for (size_t i = 0; i < count; i++) {
-        struct l1_bucket *home = l1_home(table, hashes[i]);
-        unsigned matches = l1_match(home, l1_tag(hashes[i]));
-        refs[i] = matches ? atomic_load(&home->refs[__builtin_ctz(matches)]) : 0;
-        if (refs[i])
-            l1_prefetch_lines(l1_node(refs[i]), L1_USUAL_LINES);
-        else
-            __builtin_prefetch(home + 1);
-    }
-    for (size_t i = 0; i < count; i++) {
-        struct l1_node *node = refs[i] ? l1_node(refs[i]) : NULL;
-        size_t size = node ? base_peek(&node->expiry) % (1 << L1_SIZE_BITS) : 0;
-        if (size > 2 * (size_t)BASE_CACHE_LINE)
-            l1_prefetch_lines(node, L1_KEY_LINES + size / BASE_CACHE_LINE);
-    }
+
+    /* A masked copy waits for every line under its vectors, however short the value. */
+    bool all_short = !base_peek(&l1->long_bit);
+    size_t lines = all_short ? 4 : 6;
+    struct l1_node *nodes[L1_PREFETCH_KEYS];
+    for (size_t i = 0; i < count; i++)
+        if ((nodes[i] = guess(table, hashes[i])))
+            l1_prefetch_lines(nodes[i], lines);
+    for (size_t i = 0; i < count && !all_short; i++)
+        if (nodes[i])
+            prefetch_rest(nodes[i], lines);
     l1_leave(self);
 }
 

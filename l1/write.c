@@ -232,10 +232,10 @@ BASE_FLAT tierce_status l1_put(struct l1 *l1, const struct l1_item *item, bool (
                       .hash = item->hash ? item->hash : l1_expect(l1, item->key, item->key_size),
                       .slot_size = sizes.slot,
                       .charge = l1_charge(l1, sizes)};
+    if (BASE_UNLIKELY(item->size >= L1_SHORT_SIZE && !base_peek(&l1->long_bit)))
+        base_poke(&l1->long_bit, L1_SHORT_SIZE);
     if (sizes.body)
         return put_with_body(l1, put, sizes.body);
-    if (BASE_UNLIKELY(item->size & ~base_peek(&l1->size_bits)))
-        l1->size_bits |= item->size;
     enum outcome outcome = try_put(l1, &put);
     return BASE_LIKELY(outcome == STORED) ? TIERCE_OK : persist(l1, put, outcome);
 }
