@@ -8,7 +8,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "core/seat.h"
+#include "base/clock.h"
+#include "core/request.h"
 #include "host/journal.h"
 #include "l2/internal.h"
 #include "tests/support/broker.h"
@@ -49,6 +50,20 @@ START_TEST(a_tag_writer_killed_before_the_head_holds_nothing_up)
     ck_assert_str_eq(rig_get(rig, "price"), "10");
     ck_assert_int_eq(rig->value.tier, TIERCE_TIER_L1);
     assert_ok(tally(rig));
+    rig_close(rig);
+}
+END_TEST
+
+START_TEST(a_load_that_lands_just_after_a_miss_is_not_repeated)
+{
+    struct rig *rig = rig_open(RIG_L1, "{}");
+    rig_origin_set(rig, "price", "10", NULL);
+    struct core_glance missed = {base_now_ms(), .not_in_l1 = true};
+    ck_assert_str_eq(rig_get(rig, "price"), "10");
+
+    assert_ok(core_get(rig->cache, "price", strlen("price"), NULL, &rig->value, missed));
+    ck_assert_str_eq(rig->value.data, "10");
+    ck_assert_int_eq(rig->loads, 1);
     rig_close(rig);
 }
 END_TEST
@@ -192,6 +207,7 @@ Suite *test_suite(void)
     TCase *tests;
     Suite *suite = support_suite("races", &tests);
     tcase_add_test(tests, a_tag_writer_killed_before_the_head_holds_nothing_up);
+    tcase_add_test(tests, a_load_that_lands_just_after_a_miss_is_not_repeated);
     tcase_add_test(tests, an_update_fails_if_it_cannot_read_the_value);
     tcase_add_test(tests, without_a_control_file_no_get_waits_for_an_older_load);
     tcase_add_test(tests, the_outbox_of_retired_files_outlives_their_last_process);

@@ -61,6 +61,42 @@ START_TEST(hit_needs_the_stamp_the_time_and_the_room)
 }
 END_TEST
 
+START_TEST(entry_with_extra_words_is_a_hit_only_from_the_floor_up)
+{
+    rig_wide = _i;
+    struct l1 *l1 = rig_new(BASE_POLICY_ADAPTIVE, 0, 0);
+    _Atomic uint64_t extra[] = {50, 0};
+    struct l1_item item = text_item("key", "value");
+    item.extra = extra;
+    item.extra_count = BASE_COUNT(extra);
+    assert_ok(l1_put(l1, &item, NULL, NULL));
+
+    ck_assert(!hits(l1, "key", 150, 7, 6));
+    l1_set_floor(l1, 50);
+    ck_assert(hits(l1, "key", 150, 7, 6));
+    l1_set_floor(l1, 51);
+    ck_assert(!hits(l1, "key", 150, 7, 6));
+    l1_destroy(l1);
+}
+END_TEST
+
+START_TEST(no_stored_key_is_lacking_and_most_others_are)
+{
+    struct l1 *l1 = rig_new(BASE_POLICY_ADAPTIVE, 0, 0);
+    const uint32_t count = 100000;
+    for (uint32_t key = 0; key < count; key++) {
+        struct l1_item item = {&key, "", sizeof key, .hash = l1_expect(l1, &key, sizeof key)};
+        require(l1_put(l1, &item, NULL, NULL) == TIERCE_OK);
+    }
+    uint32_t lacking[2] = {0};
+    for (uint32_t key = 0; key < 2 * count; key++)
+        lacking[key / count] += l1_lacks(l1, l1_expect(l1, &key, sizeof key));
+    ck_assert_uint_eq(lacking[0], 0);
+    ck_assert_uint_gt(lacking[1], count / 10 * 9);
+    l1_destroy(l1);
+}
+END_TEST
+
 /* The last `size` bytes before a page that cannot be touched. */
 static char *before_guard(char **page, size_t size)
 {
@@ -322,6 +358,8 @@ Suite *test_suite(void)
     Suite *suite = support_suite("l1 entries", &tests);
     tcase_add_loop_test(tests, hit_needs_the_stamp_the_time_and_the_room, 0, 2);
     tcase_add_loop_test(tests, every_small_length_round_trips_within_its_buffers, 0, 2);
+    tcase_add_loop_test(tests, entry_with_extra_words_is_a_hit_only_from_the_floor_up, 0, 2);
+    tcase_add_test(tests, no_stored_key_is_lacking_and_most_others_are);
     tcase_add_test(tests, largest_entry_is_stored_and_a_loan_outlasts_it);
     tcase_add_loop_test(tests, refused_put_changes_nothing, 0, RIG_POLICIES);
     tcase_add_loop_test(tests, entry_that_cannot_fit_takes_only_its_older_value, 0, RIG_POLICIES);
