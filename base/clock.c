@@ -1,6 +1,9 @@
 #include "base/clock.h"
 
 #include <dlfcn.h>
+#include <unistd.h>
+
+#include "base/util.h"
 
 int (*base_clock_source)(clockid_t clock, struct timespec *now) = clock_gettime;
 
@@ -25,6 +28,12 @@ uint64_t base_real_ns(void)
 uint64_t base_real_ms(void)
 {
     return base_real_ns() / 1000000;
+}
+
+void base_back_off(unsigned *pause_us)
+{
+    *pause_us = (unsigned)base_min(base_max(UINT64_C(2) * *pause_us, 50), 2000);
+    usleep(*pause_us);
 }
 
 struct timespec base_timespec(uint64_t real_ms)

@@ -34,5 +34,8 @@ static inline uint64_t base_after(uint64_t time_ms, uint64_t duration_ms)
 uint64_t base_real_ns(void);
 uint64_t base_real_ms(void);
 
+/* Sleeps, twice as long each time up to 2 ms. *pause_us starts as zero. */
+void base_back_off(unsigned *pause_us);
+
 /* A time on the real clock, for the calls that take an absolute CLOCK_MONOTONIC deadline. */
 struct timespec base_timespec(uint64_t real_ms);

@@ -8,6 +8,7 @@
 #include <time.h>
 
 #include "base/clock.h"
+#include "base/cpu.h"
 #include "base/util.h"
 
 /* Zero when free; else the holder's kind. */
@@ -74,20 +75,3 @@ static inline void base_unlock(base_lock *lock)
 {
     atomic_store_explicit(lock, 0, memory_order_release);
 }
-
-/* Also takes the line from other processors' caches, which compilers do only for a known model. */
-static inline void base_prefetch_to_write(const void *address)
-{
-#ifdef __x86_64__
-    __asm__("prefetchw (%0)" : : "r"(address));
-#else
-    __builtin_prefetch(address, 1);
-#endif
-}
-
-#define BASE_LIKELY(condition) __builtin_expect(!!(condition), true)
-#define BASE_UNLIKELY(condition) __builtin_expect(!!(condition), false)
-
-/* For a word whose order does not matter: it has one writer at a time, or is only a hint. */
-#define base_peek(word) atomic_load_explicit(word, memory_order_relaxed)
-#define base_poke(word, value) atomic_store_explicit(word, value, memory_order_relaxed)

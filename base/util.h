@@ -8,10 +8,6 @@
 #define BASE_COUNT(array) (sizeof(array) / sizeof((array)[0]))
 #define BASE_CACHE_LINE 64
 
-/* For a hot function: inlines all that it calls in its own file, but for what is BASE_RARE. */
-#define BASE_FLAT __attribute__((flatten))
-#define BASE_RARE __attribute__((cold, noinline))
-
 static inline uint64_t base_min(uint64_t a, uint64_t b)
 {
     return a < b ? a : b;
@@ -22,16 +18,9 @@ static inline uint64_t base_max(uint64_t a, uint64_t b)
     return a > b ? a : b;
 }
 
-/* a < b ? below : otherwise, where a compiler's branch would often be guessed wrong. */
-static inline uint64_t base_pick_below(uint64_t a, uint64_t b, uint64_t below, uint64_t otherwise)
-{
-#ifdef __x86_64__
-    __asm__("cmp %2, %1; cmovb %3, %0" : "+r"(otherwise) : "r"(a), "re"(b), "r"(below) : "cc");
-    return otherwise;
-#else
-    return a < b ? below : otherwise;
-#endif
-}
+/* For a word whose order does not matter: it has one writer at a time, or is only a hint. */
+#define base_peek(word) atomic_load_explicit(word, memory_order_relaxed)
+#define base_poke(word, value) atomic_store_explicit(word, value, memory_order_relaxed)
 
 /* Raises *word to at least `value`. */
 static inline void base_raise(_Atomic uint64_t *word, uint64_t value)

@@ -92,7 +92,7 @@ static tierce_status request(struct cli_replay *replay, const struct base_buffer
     for (size_t i = 0; i < replay->policy_count; i++) {
         struct cli_replay_policy *row = &replay->policies[i];
         for (size_t j = 0; j < replay->size_count; j++) {
-            if (l1_hit(row->caches[j], key->data, key->size, 0, 0, &value) == L1_HIT)
+            if (l1_hit(row->caches[j], key->data, key->size, 0, &value) == L1_HIT)
                 continue;
             row->misses[j]++;
             tierce_status status = l1_put(row->caches[j], &item, NULL, NULL);

@@ -8,7 +8,6 @@
 #include "core/inspect.h"
 #include "core/request.h"
 #include "host/journal.h"
-#include "host/loads.h"
 #include "origin/reply.h"
 
 enum {
@@ -38,27 +37,6 @@ static bool find_copy(const struct core_view *view, const struct core_audit *aud
 
 /* ---- Comparing ---- */
 
-/* Yields to real loads: without a free permit it fails. */
-static tierce_status ask_origin(const struct core_view *view, tierce_key key, tierce_value *value)
-{
-    struct base_thread *thread = base_thread();
-    _Atomic uint32_t *permit = host_take_permit(
-        view->host, view->number, (unsigned)view->cache->config.max_loads, thread->number, false);
-    if (!permit)
-        return TIERCE_UNAVAILABLE;
-    const struct core_origin *origin = view->cache->origin;
-    tierce_reply reply = {.value = value};
-    thread->loading++;
-    tierce_status returned =
-        origin->load ? origin->load(origin->arg, key.data, key.size, &reply)
-                     : origin->load_many(origin->many_arg, &key, &(tierce_reply *){&reply}, 1);
-    thread->loading--;
-    host_return_permit(view->host, permit);
-    tierce_status status = origin_reply_status(&reply, returned, origin->load != NULL);
-    base_buffer_free(&reply.tags);
-    return status;
-}
-
 /* How the origin's answer differs from the copy, or NULL. */
 static const char *difference(const struct core_copy *copy, const tierce_value *loaded)
 {
@@ -79,7 +57,7 @@ static bool compare(struct core_audit *audit)
         return false;
     tierce_value value = {0};
     tierce_status status =
-        ask_origin(&view, (tierce_key){audit->key.data, audit->key.size}, &value);
+        core_ask_origin(&view, (tierce_key){audit->key.data, audit->key.size}, &value);
     audit->finding = difference(&copy, status == TIERCE_OK ? &value : NULL);
     tierce_value_free(&value);
     audit->born_ms = copy.terms.born_ms;

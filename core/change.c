@@ -7,8 +7,8 @@
 
 #include "base/clock.h"
 #include "base/status.h"
-#include "core/request.h"
-#include "core/shared.h"
+#include "core/arguments.h"
+#include "core/l2_tier.h"
 #include "core/sweep.h"
 #include "host/outbox.h"
 #include "host/registry.h"

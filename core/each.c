@@ -2,9 +2,9 @@
  * entry is read under a view of its own, just before its visit, so that the visitor never sees one
  * that it, or anybody else, has already invalidated. */
 #include "base/clock.h"
-#include "base/key_list.h"
 #include "base/status.h"
 #include "core/entry.h"
+#include "core/key_list.h"
 #include "core/walk.h"
 
 enum {
@@ -105,7 +105,7 @@ static enum l1_cause gather(void *arg, const struct l1_item *item, unsigned heat
     (void)heat;
     struct batch *batch = arg;
     if (!base_set_has_bytes(batch->visited, item->key, item->key_size))
-        base_key_list_add(&batch->keys, (tierce_key){item->key, item->key_size});
+        core_key_list_add(&batch->keys, (tierce_key){item->key, item->key_size});
     return L1_KEEP;
 }
 
@@ -118,8 +118,8 @@ static void tour_l1(struct tour *tour)
         l1_scan(tour->cache->l1, &cursor, KEYS_PER_SCAN, gather, &batch);
         if (batch.keys.failed)
             tour->status = base_no_memory();
-        tierce_key rest = base_key_list_all(&batch.keys), key;
-        while (go_on(tour) && base_key_list_next(&rest, &key))
+        tierce_key rest = core_key_list_all(&batch.keys), key;
+        while (go_on(tour) && core_key_list_next(&rest, &key))
             show_from_l1(tour, key, 0);
     }
     base_buffer_free(&batch.keys);

@@ -1,11 +1,9 @@
 #include "core/entry.h"
 
-#include <string.h>
-
 #include "base/clock.h"
 #include "base/status.h"
+#include "core/l2_tier.h"
 #include "core/pressure.h"
-#include "core/shared.h"
 #include "core/sweep.h"
 #include "host/journal.h"
 
@@ -55,6 +53,7 @@ void core_make_entry(const struct core_view *view, tierce_key key, const struct 
     entry->record.data = absent || !reply->value->size ? "" : reply->value->data;
     entry->record.size = absent ? 0 : reply->value->size;
     entry->in_l1 = entry->in_l2 = TIERCE_UNAVAILABLE;
+    entry->key_hash = 0;
     entry->next = NULL;
 }
 
@@ -79,21 +78,17 @@ static size_t write_extra(const struct core_view *view, const struct l2_record *
                           uint64_t deadline_ms, _Atomic uint64_t *extra)
 {
     const struct l2_terms *terms = &record->terms;
-    bool only_tagged = !terms->idle_ttl_ms && !(terms->flags & L2_ABSENT);
-    atomic_init(&extra[CORE_EXTRA_POSITION],
-                terms->position | (only_tagged ? CORE_ONLY_TAGGED : 0));
+    bool plain = !terms->idle_ttl_ms && !(terms->flags & L2_ABSENT);
+    atomic_init(&extra[CORE_EXTRA_POSITION], terms->position | (plain ? CORE_PLAIN_BIT : 0));
     atomic_init(&extra[CORE_EXTRA_FLAGS], (uint64_t)terms->load_ms << 32 | terms->flags);
     atomic_init(&extra[CORE_EXTRA_DEADLINE_MS], deadline_ms);
     atomic_init(&extra[CORE_EXTRA_IDLE_TTL_MS], terms->idle_ttl_ms);
     atomic_init(&extra[CORE_EXTRA_L2_EXPIRES_MS], terms->expires_ms);
-    size_t count = CORE_EXTRA_TAGS;
-    for (size_t at = 0, size; at < record->tags_size && count < CORE_EXTRA_TAGS + TIERCE_MAX_TAGS;
-         at += size + 1) {
-        size = strlen(record->tags + at);
-        atomic_init(&extra[count], host_id(view->host, view->number, record->tags + at, size));
-        count++;
-    }
-    return count;
+    uint64_t ids[TIERCE_MAX_TAGS];
+    size_t count = core_tag_ids(view, record, ids);
+    for (size_t i = 0; i < count; i++)
+        atomic_init(&extra[CORE_EXTRA_TAGS + i], ids[i]);
+    return CORE_EXTRA_TAGS + count;
 }
 
 tierce_status core_store_in_l1(const struct core_view *view, const struct core_entry *entry,
@@ -114,7 +109,7 @@ tierce_status core_store_in_l1(const struct core_view *view, const struct core_e
         .size = record->size,
         .born_ms = terms->born_ms,
         .expires_ms = core_pressed_ms(cache, view->now_ms, base_min(terms->expires_ms, limit_ms)),
-        .hash = entry->l1_hash,
+        .hash = entry->key_hash,
         .stamp = atomic_load_explicit(&cache->stamp, memory_order_relaxed),
     };
     _Atomic uint64_t extra[CORE_EXTRA_TAGS + TIERCE_MAX_TAGS];
@@ -184,13 +179,13 @@ bool core_l1_tags_stand(const struct core_view *view, const struct l1_item *item
     if (core_is_retired(view->seat)) /* the entry may be the next seat's */
         return false;
     _Atomic uint64_t *word = &item->extra[CORE_EXTRA_POSITION];
-    base_poke(word, head | (base_peek(word) & CORE_ONLY_TAGGED));
+    base_poke(word, head | (base_peek(word) & CORE_PLAIN_BIT));
     return true;
 }
 
 uint64_t core_l1_position(const struct l1_item *item)
 {
-    return item->extra[CORE_EXTRA_POSITION] & ~CORE_ONLY_TAGGED;
+    return item->extra[CORE_EXTRA_POSITION] & ~CORE_PLAIN_BIT;
 }
 
 uint64_t core_l1_expires_ms(const struct l1_item *item)

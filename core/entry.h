@@ -7,7 +7,7 @@
 
 struct core_entry {
     uint64_t id;
-    uint64_t l1_hash; /* from l1_expect, or zero */
+    uint64_t key_hash; /* from l1_prepare_put, or zero */
     struct l2_record record;
     tierce_status in_l1, in_l2; /* how storing went */
     struct core_entry *next;    /* in a batch */
@@ -15,7 +15,7 @@ struct core_entry {
 
 /* The extra words of an L1 entry that needs more than a deadline. */
 enum core_extra {
-    CORE_EXTRA_POSITION,      /* its tags stood at this position; perhaps with CORE_ONLY_TAGGED */
+    CORE_EXTRA_POSITION,      /* its tags stood at this position; perhaps with CORE_PLAIN_BIT */
     CORE_EXTRA_FLAGS,         /* L2's flags, and load_ms in the high half */
     CORE_EXTRA_DEADLINE_MS,   /* which reads do not push back */
     CORE_EXTRA_IDLE_TTL_MS,   /* or zero */
@@ -23,9 +23,9 @@ enum core_extra {
     CORE_EXTRA_TAGS           /* their ids, to the end */
 };
 
-/* Marks an entry that is a plain hit for as long as no tag changes: L1's floor is this, plus the
- * cache's last tag mark. */
-#define CORE_ONLY_TAGGED (UINT64_C(1) << 63)
+/* Marks an entry whose extra words need nothing of a hit while no tag changes. L1's floor is this
+ * plus the cache's last tag mark, so it serves those whose tags stood since, and no others. */
+#define CORE_PLAIN_BIT (UINT64_C(1) << 63)
 
 /* An entry whose life starts at view->now_ms. The ticket and `reply` give the rest of its terms.
  * With `absent`, it records that the origin has no such key. */

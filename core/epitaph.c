@@ -1,7 +1,6 @@
 #include "core/epitaph.h"
 
 #include "core/entry.h"
-#include "core/inspect.h"
 #include "host/epitaphs.h"
 #include "host/journal.h"
 
@@ -18,12 +17,12 @@ static bool bury_tagged(const struct core_view *view, uint64_t id, uint64_t tag,
     return mark > position;
 }
 
-void core_bury_item(const struct core_view *view, const struct l1_item *item, bool stands)
+void core_bury_item(const struct core_view *view, const struct l1_item *item, bool expired)
 {
     if (view->l2) /* whose record will tell */
         return;
     uint64_t id = host_id(view->host, view->number, item->key, item->key_size);
-    if (stands) {
+    if (expired) {
         bury_expired(view, id, core_l1_expires_ms(item));
         return;
     }
@@ -33,9 +32,9 @@ void core_bury_item(const struct core_view *view, const struct l1_item *item, bo
 }
 
 void core_bury_record(const struct core_view *view, uint64_t id, const struct l2_record *record,
-                      bool stands)
+                      bool expired)
 {
-    if (stands) {
+    if (expired) {
         bury_expired(view, id, record->terms.expires_ms);
         return;
     }

@@ -4,6 +4,6 @@
 #include "core/view.h"
 #include "l1/l1.h"
 
-void core_bury_item(const struct core_view *view, const struct l1_item *item, bool stands);
+void core_bury_item(const struct core_view *view, const struct l1_item *item, bool expired);
 void core_bury_record(const struct core_view *view, uint64_t id, const struct l2_record *record,
-                      bool stands);
+                      bool expired);

@@ -2,8 +2,8 @@
 
 #include <stdlib.h>
 
-#include "base/key_list.h"
 #include "base/status.h"
+#include "core/key_list.h"
 #include "core/request.h"
 #include "core/walk.h"
 #include "l1/l1.h"
@@ -62,7 +62,7 @@ static void fetch(struct batch *batch, tierce_key rest)
         if (core_is_closing(cache->handle))
             return;
         tierce_key key;
-        more = base_key_list_next(&rest, &key);
+        more = core_key_list_next(&rest, &key);
         if (more && is_missing(&batch->requests[batch->count], cache, key, batch->born_since_ms,
                                &batch->values[batch->count]))
             batch->count += origin != NULL;
@@ -175,7 +175,7 @@ tierce_status tierce_prefetch(tierce_cache *cache, const tierce_key *keys, size_
     tierce_status status = TIERCE_OK;
     for (size_t i = 0; i < count && status == TIERCE_OK && list.size <= MAX_QUEUED_BYTES; i++)
         if ((status = core_check_key(keys[i].data, keys[i].size)) == TIERCE_OK)
-            base_key_list_add(&list, keys[i]);
+            core_key_list_add(&list, keys[i]);
     if (status == TIERCE_OK && count)
         status = queue(cache, &list);
     base_buffer_free(&list);

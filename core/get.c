@@ -13,20 +13,6 @@ enum {
 
 static const tierce_get_options default_options;
 
-void core_reset_value(tierce_value *value)
-{
-    if (value->loan) {
-        l1_return(value->loan);
-        value->loan = value->data = NULL;
-    }
-    if (value->data)
-        value->data[0] = '\0';
-    value->size = 0;
-    value->stale = false;
-    value->tier = TIERCE_TIER_NONE;
-    value->age_ms = 0;
-}
-
 void tierce_value_free(tierce_value *value)
 {
     if (!value)
@@ -34,14 +20,6 @@ void tierce_value_free(tierce_value *value)
     core_reset_value(value);
     free(value->data);
     *value = (tierce_value){0};
-}
-
-tierce_status core_check_key(const void *key, size_t size)
-{
-    if (size > TIERCE_MAX_KEY_SIZE)
-        return base_fail(TIERCE_TOO_LARGE, "a key of %zu bytes is over the limit of %d", size,
-                         TIERCE_MAX_KEY_SIZE);
-    return key || !size ? TIERCE_OK : base_fail(TIERCE_INVALID, "the key is NULL");
 }
 
 static void prepare(struct core_request *request, tierce_key key, const tierce_get_options *options,

@@ -60,11 +60,13 @@ struct core_warming {
 
 struct tierce_cache {
     /* All that a hit reads. Written under follow_lock, seen_pulse once L1 has dropped what the
-     * journal covers and plain_until_ms last; a hit acquires them in the opposite order. */
+     * journal covers and has its floor, and plain_until_ms last; a hit acquires them in the
+     * opposite order. */
     _Alignas(BASE_CACHE_LINE) _Atomic uint64_t plain_until_ms;
     _Atomic(const _Atomic uint64_t *) pulse;
     _Atomic uint64_t seen_pulse;
     struct l1 *l1;
+
     _Atomic uint8_t stamp; /* L2's era: a hit on an entry of another one tells L2 of the use */
 
     tierce *handle;

@@ -16,7 +16,7 @@ static inline bool is_plain(tierce_cache *cache, uint64_t now_ms)
 }
 
 typedef enum l1_finding hit_fn(struct l1 *l1, const void *key, size_t key_size, uint64_t now_ms,
-                               uint8_t stamp, tierce_value *value);
+                               tierce_value *value);
 
 #define INLINE __attribute__((always_inline)) static inline
 
@@ -24,8 +24,7 @@ INLINE enum l1_finding answer(hit_fn *hit, tierce_cache *cache, const void *key,
                               uint64_t now_ms, tierce_value *value)
 {
     enum l1_finding finding =
-        BASE_LIKELY(key) ? hit(cache->l1, key, key_size, now_ms, base_peek(&cache->stamp), value)
-                         : L1_PASSED_OVER;
+        BASE_LIKELY(key) ? hit(cache->l1, key, key_size, now_ms, value) : L1_PASSED_OVER;
     if (BASE_LIKELY(finding == L1_HIT)) {
         value->stale = false;
         value->tier = TIERCE_TIER_L1;
@@ -82,10 +81,8 @@ L1_WIDE static tierce_status get_many_wide(tierce_cache *cache, const tierce_key
 }
 
 /* Not inlined, so that tierce_get is a bare jump. */
-__attribute__((noinline)) tierce_status tierce_get_with(tierce_cache *cache, const void *key,
-                                                        size_t key_size,
-                                                        const tierce_get_options *options,
-                                                        tierce_value *value)
+BASE_APART tierce_status tierce_get_with(tierce_cache *cache, const void *key, size_t key_size,
+                                         const tierce_get_options *options, tierce_value *value)
 {
     return base_peek(&l1_is_wide) ? get_with_wide(cache, key, key_size, options, value)
                                   : get(l1_hit, cache, key, key_size, options, value);

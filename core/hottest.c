@@ -12,14 +12,14 @@
 #include <unistd.h>
 
 #include "base/hash.h"
-#include "base/key_list.h"
 #include "base/set.h"
 #include "core/entry.h"
+#include "core/key_list.h"
 
 enum {
     FORMAT_VERSION = 1,
     MAX_LIST_SIZE = 64 << 20,
-    HEATS = 16
+    HEATS = L1_MAX_HEAT + 1
 };
 
 struct header {
@@ -61,8 +61,8 @@ void core_hottest_read_file(const tierce_cache *cache, struct base_buffer *keys)
     if (!error && is_sound(&file)) {
         tierce_key rest = {file.data + sizeof(struct header), file.size - sizeof(struct header)};
         tierce_key key;
-        for (uint64_t i = 0; i < cache->config.warm_hottest && base_key_list_next(&rest, &key); i++)
-            base_key_list_add(keys, key);
+        for (uint64_t i = 0; i < cache->config.warm_hottest && core_key_list_next(&rest, &key); i++)
+            core_key_list_add(keys, key);
     } else if (error != ENOENT) {
         base_log(&cache->handle->log, TIERCE_LOG_WARNING,
                  "cache %s: its hottest keys in %s are passed over: %s", cache->config.name, path,
@@ -146,7 +146,7 @@ tierce_key core_hottest_keys(tierce_cache *cache)
         replace(cache, &keys);
     }
     const struct base_buffer *list = cache->warming.hottest;
-    return list ? base_key_list_all(list) : (tierce_key){0};
+    return list ? core_key_list_all(list) : (tierce_key){0};
 }
 
 struct survey {
@@ -158,10 +158,9 @@ struct survey {
 static enum l1_cause sort_by_heat(void *arg, const struct l1_item *item, unsigned heat)
 {
     struct survey *survey = arg;
-    heat = (unsigned)base_min(heat, HEATS - 1);
     if (survey->at_least[heat] < survey->wanted && survey->keys[heat].size < MAX_LIST_SIZE &&
         !core_l1_is_absent(item)) {
-        base_key_list_add(&survey->keys[heat], (tierce_key){item->key, item->key_size});
+        core_key_list_add(&survey->keys[heat], (tierce_key){item->key, item->key_size});
         for (unsigned i = 0; i <= heat; i++)
             survey->at_least[i]++;
     }
@@ -171,17 +170,17 @@ static enum l1_cause sort_by_heat(void *arg, const struct l1_item *item, unsigne
 static void take(struct base_buffer *keys, struct base_set *taken, uint64_t wanted, tierce_key rest)
 {
     tierce_key key;
-    while (taken->count < wanted && base_key_list_next(&rest, &key) &&
+    while (taken->count < wanted && core_key_list_next(&rest, &key) &&
            keys->size + sizeof(uint16_t) + key.size <= MAX_LIST_SIZE)
         if (base_set_add_bytes(taken, key.data, key.size))
-            base_key_list_add(keys, key);
+            core_key_list_add(keys, key);
 }
 
 static void take_hotter(struct base_buffer *keys, struct base_set *taken, uint64_t wanted,
                         const struct survey *survey, unsigned least_heat)
 {
     for (unsigned heat = HEATS; heat-- > least_heat;)
-        take(keys, taken, wanted, base_key_list_all(&survey->keys[heat]));
+        take(keys, taken, wanted, core_key_list_all(&survey->keys[heat]));
 }
 
 /* The older list comes before the keys that cannot have been read, so that a note just after a

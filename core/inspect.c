@@ -4,23 +4,12 @@
 
 #include "base/status.h"
 #include "core/entry.h"
-#include "core/shared.h"
+#include "core/l2_tier.h"
 #include "host/journal.h"
 
 uint64_t core_digest(const void *data, size_t size)
 {
     return base_hash(size ? data : "", size, 0);
-}
-
-size_t core_tag_ids(const struct core_view *view, const struct l2_record *record,
-                    uint64_t ids[TIERCE_MAX_TAGS])
-{
-    size_t count = 0;
-    for (size_t at = 0, size; at < record->tags_size && count < TIERCE_MAX_TAGS; at += size + 1) {
-        size = strlen(record->tags + at);
-        ids[count++] = host_id(view->host, view->number, record->tags + at, size);
-    }
-    return count;
 }
 
 static bool is_in_time(const struct core_view *view, const struct l2_terms *terms)

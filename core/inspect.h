@@ -1,4 +1,4 @@
-/* Finds a key's copy in the tiers, valid or not, and leaves no trace: no count, no promotion, no
+/* Finds a key's copy in the tiers, valid or not, and is no use of it: no count, no promotion, no
  * use for a policy to note, and no deadline pushed back. */
 #pragma once
 
@@ -24,7 +24,3 @@ tierce_status core_inspect(const struct core_view *view, tierce_key key, bool wi
                            struct core_copy *copy);
 
 uint64_t core_digest(const void *data, size_t size);
-
-/* Returns their number. */
-size_t core_tag_ids(const struct core_view *view, const struct l2_record *record,
-                    uint64_t ids[TIERCE_MAX_TAGS]);

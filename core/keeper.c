@@ -4,9 +4,9 @@
 
 #include "base/clock.h"
 #include "base/status.h"
+#include "core/l2_tier.h"
 #include "core/notify.h"
 #include "core/pressure.h"
-#include "core/shared.h"
 #include "core/stats.h"
 #include "core/sweep.h"
 #include "core/warm.h"

@@ -3,7 +3,6 @@
  * one with the claim takes a permit and calls the origin. Everybody else waits, but only for a load
  * that nothing has overtaken by the time they arrive. */
 #include <stdlib.h>
-#include <unistd.h>
 
 #include "base/clock.h"
 #include "base/status.h"
@@ -21,6 +20,7 @@ struct load {
     struct core_request *request;
     struct origin_flight flight;
     struct host_claim_view claim;
+    uint64_t key_hash; /* L1's */
     tierce_reply reply;
     struct core_entry entry;
 };
@@ -104,7 +104,7 @@ static enum step board(struct load *load, bool may_wait)
     load->flight =
         (struct origin_flight){.id = id, .key = request->key, .thread = base_thread()->number};
     load->claim.claim = NULL;
-    load->entry.l1_hash = l1_expect(request->view.cache->l1, request->key.data, request->key.size);
+    load->key_hash = l1_prepare_put(request->view.cache->l1, request->key.data, request->key.size);
 
     origin_lock(flights, id);
     struct origin_flight *other = origin_find(flights, &load->flight);
@@ -161,7 +161,7 @@ static enum step claim(struct load *load, bool alone, bool may_wait)
         abandon(load, AGAIN);
         return may_wait ? await_other_process(load, &theirs) : AGAIN;
     }
-    bool found = (!l1_lacks(view->cache->l1, load->entry.l1_hash) && core_look_in_l1(request, 0)) ||
+    bool found = (!l1_lacks(view->cache->l1, load->key_hash) && core_look_in_l1(request, 0)) ||
                  (view->l2 && core_look_in_l2(request, 0));
     return found ? abandon(load, ANSWERED) : LEAD;
 }
@@ -178,8 +178,8 @@ BASE_RARE static _Atomic uint32_t *await_permit(struct core_request *request)
     const struct core_view *view = &request->view;
     uint64_t until_ms = base_min(deadline_ms(request),
                                  base_after(base_real_ms(), view->cache->config.load_timeout_ms));
-    for (useconds_t pause_us = 50;; pause_us = (useconds_t)base_min((uint64_t)2 * pause_us, 2000)) {
-        usleep(pause_us);
+    for (unsigned pause_us = 0;;) {
+        base_back_off(&pause_us);
         _Atomic uint32_t *permit = try_for_permit(view, true);
         if (permit || base_real_ms() >= until_ms)
             return permit;
@@ -196,8 +196,9 @@ static bool take_permit(struct core_request *request, _Atomic uint32_t **permit)
 
 /* ---- Calling the origin ---- */
 
-/* Leaves each request's status. */
-static void ask(struct load *loads, size_t count, tierce_key *keys, tierce_reply **replies)
+/* Leaves each request's status, and returns the permit, if there is one. */
+static void ask(struct load *loads, size_t count, tierce_key *keys, tierce_reply **replies,
+                _Atomic uint32_t *permit)
 {
     struct core_request *first = loads->request;
     const struct core_origin *origin = first->view.cache->origin;
@@ -208,14 +209,30 @@ static void ask(struct load *loads, size_t count, tierce_key *keys, tierce_reply
     }
     bool singly = first->options->load || !origin->load_many || (origin->load && !first->batched);
     tierce_status returned;
+    base_thread()->loading++;
     if (first->options->load)
         returned = first->options->load(first->options->arg, keys->data, keys->size, *replies);
     else if (singly)
         returned = origin->load(origin->arg, keys->data, keys->size, *replies);
     else
         returned = origin->load_many(origin->many_arg, keys, replies, count);
+    base_thread()->loading--;
+    if (permit)
+        host_return_permit(first->view.host, permit);
     for (size_t i = 0; i < count; i++)
         loads[i].request->status = origin_reply_status(replies[i], returned, singly);
+}
+
+tierce_status core_ask_origin(const struct core_view *view, tierce_key key, tierce_value *value)
+{
+    _Atomic uint32_t *permit = try_for_permit(view, false);
+    if (!permit)
+        return TIERCE_UNAVAILABLE;
+    struct core_request request = {*view, key, .value = value, .options = &(tierce_get_options){0}};
+    struct load load = {&request};
+    ask(&load, 1, &(tierce_key){0}, &(tierce_reply *){0}, permit);
+    base_buffer_free(&load.reply.tags);
+    return request.status;
 }
 
 static void count_loads(tierce_cache *cache, size_t count, uint64_t took_us)
@@ -267,6 +284,7 @@ static bool conclude(const struct core_view *view, struct load *load)
         return false;
     load->entry.id = request->id;
     core_make_entry(view, request->key, &load->flight.ticket, reply, absent, &load->entry);
+    load->entry.key_hash = load->key_hash;
     return true;
 }
 
@@ -286,11 +304,7 @@ static void lead(struct load *loads, size_t count, tierce_key *keys, tierce_repl
     /* The precise clock costs more than a quick load, so most of those get the coarse one. */
     bool timed = !cache->loads_are_quick || base_thread_random() % TIME_ONE_QUICK_LOAD_IN == 0;
     uint64_t began_ns = timed ? base_real_ns() : 0;
-    base_thread()->loading++;
-    ask(loads, count, keys, replies);
-    base_thread()->loading--;
-    if (permit)
-        host_return_permit(view->host, permit);
+    ask(loads, count, keys, replies, permit);
     uint64_t began_ms = view->now_ms;
     view->now_ms = base_now_ms();
     count_loads(cache, count,

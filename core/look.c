@@ -5,9 +5,9 @@
 #include "base/status.h"
 #include "base/value.h"
 #include "core/entry.h"
+#include "core/l2_tier.h"
 #include "core/pressure.h"
 #include "core/request.h"
-#include "core/shared.h"
 #include "host/journal.h"
 
 /* L2 hears of reads only once its idle deadline lags by this fraction of the idle TTL. */

@@ -9,10 +9,10 @@
 #include <string.h>
 
 #include "base/status.h"
+#include "core/arguments.h"
 #include "core/change.h"
 #include "core/entry.h"
-#include "core/request.h"
-#include "core/shared.h"
+#include "core/l2_tier.h"
 
 struct put {
     struct base_buffer tags; /* behind the entry's */
@@ -45,7 +45,6 @@ static tierce_status prepare(const struct core_view *view, const tierce_change *
     if (status == TIERCE_OK)
         status = origin_reply_options(&reply, change->options);
     tierce_key key = {change->key.size ? change->key.data : "", change->key.size};
-    put->entry.l1_hash = 0;
     put->entry.id = host_id(view->host, view->number, key.data, key.size);
     core_make_entry(view, key, ticket, &reply, false, &put->entry);
     put->tags = reply.tags;

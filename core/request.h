@@ -1,6 +1,7 @@
 /* One key being read: looked for in the tiers (look.c), loaded (load.c), refreshed (refresh.c). */
 #pragma once
 
+#include "core/arguments.h"
 #include "core/view.h"
 
 struct core_request {
@@ -25,11 +26,6 @@ struct core_request {
         uint32_t load_ms;
     } found;
 };
-
-tierce_status core_check_key(const void *key, size_t size);
-
-/* Ends any loan, and leaves the value empty. */
-void core_reset_value(tierce_value *value);
 
 /* Checks the arguments, resets the value and takes a view. */
 tierce_status core_begin_request(struct core_request *request, tierce_cache *cache, tierce_key key,
@@ -79,6 +75,10 @@ void core_load(struct core_request *request);
 
 /* The same for requests of one cache, with one call of its batch origin. */
 void core_load_many(struct core_request *requests, size_t count);
+
+/* Only calls the origin: nothing is shared, stored or counted. It yields to loads, and fails if
+ * they have all of max_loads. */
+tierce_status core_ask_origin(const struct core_view *view, tierce_key key, tierce_value *value);
 
 /* After a hit: starts a refresh if one is due. */
 void core_consider_refresh(const struct core_request *request);

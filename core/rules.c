@@ -6,7 +6,7 @@
 #include "base/clock.h"
 #include "base/event.h"
 #include "base/status.h"
-#include "core/request.h"
+#include "core/arguments.h"
 #include "host/registry.h"
 #include "origin/reply.h"
 

@@ -6,8 +6,8 @@
 
 #include "base/clock.h"
 #include "base/status.h"
+#include "core/l2_tier.h"
 #include "core/rules.h"
-#include "core/shared.h"
 #include "host/journal.h"
 #include "host/outbox.h"
 #include "host/registry.h"

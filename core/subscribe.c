@@ -82,8 +82,8 @@ static void set_cursor(tierce *t, struct bus_position cursor)
 static void await_relay(tierce *t, struct bus_position to)
 {
     uint64_t arrived_ms = base_now_ms(), until_ms = base_real_ms() + t->config.bus.max_staleness_ms;
-    for (useconds_t pause_us = 50; !t->subscribers.stopping && base_real_ms() < until_ms;
-         pause_us = (useconds_t)base_min((uint64_t)2 * pause_us, 2000)) {
+    for (unsigned pause_us = 0; !t->subscribers.stopping && base_real_ms() < until_ms;
+         base_back_off(&pause_us)) {
         struct core_seat *seat;
         if (core_seat(t, base_now_ms(), &seat) != TIERCE_OK)
             return;
@@ -91,7 +91,6 @@ static void await_relay(tierce *t, struct bus_position to)
         if ((cursor.epoch == to.epoch && cursor.sequence >= to.sequence) ||
             seat->host.control->synced_ms > arrived_ms)
             return;
-        usleep(pause_us);
     }
 }
 

@@ -3,7 +3,7 @@
 
 #include "base/status.h"
 #include "base/value.h"
-#include "core/request.h"
+#include "core/arguments.h"
 
 static inline struct base_buffer core_begin_text(tierce_value *value)
 {

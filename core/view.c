@@ -69,7 +69,7 @@ static uint64_t plain_until_ms(const struct core_view *view)
                               : 0;
 }
 
-__attribute__((noinline)) bool core_follow(const struct core_view *view)
+BASE_APART bool core_follow(const struct core_view *view)
 {
     tierce_cache *cache = view->cache;
     struct host_control *control = view->host->control;
@@ -82,11 +82,11 @@ __attribute__((noinline)) bool core_follow(const struct core_view *view)
         if (generation != cache->generation)
             l1_clear(cache->l1, L1_INVALIDATED);
         cache->generation = generation;
-        l1_set_floor(cache->l1, CORE_ONLY_TAGGED | view->shared->last_tag_mark);
 
         bool by_recency = view->l2 && cache->config.l2_policy == BASE_L2_RECENCY;
-        atomic_store_explicit(&cache->stamp, by_recency ? (uint8_t)control->l2_era : 0,
-                              memory_order_relaxed);
+        uint8_t stamp = by_recency ? (uint8_t)control->l2_era : 0;
+        base_poke(&cache->stamp, stamp);
+        l1_set_plain(cache->l1, stamp, CORE_PLAIN_BIT | view->shared->last_tag_mark);
         atomic_store_explicit(&cache->pulse, &control->pulse, memory_order_release);
         atomic_store_explicit(&cache->seen_pulse, pulse, memory_order_release);
         /* A rule may have brought the cache under the lease since the view was taken. */
@@ -190,16 +190,25 @@ bool core_is_same_generation(const struct core_view *view, uint64_t generation)
     return generation == view->shared->generation && !core_is_retired(view->seat);
 }
 
+size_t core_tag_ids(const struct core_view *view, const struct l2_record *record,
+                    uint64_t ids[TIERCE_MAX_TAGS])
+{
+    size_t count = 0;
+    for (size_t at = 0, size; at < record->tags_size && count < TIERCE_MAX_TAGS; at += size + 1) {
+        size = strlen(record->tags + at);
+        ids[count++] = host_id(view->host, view->number, record->tags + at, size);
+    }
+    return count;
+}
+
 bool core_tags_stand(const struct core_view *view, const struct l2_record *record)
 {
     if (!record->tags_size || core_no_tag_changed(view, record->terms.position))
         return true;
-    for (size_t at = 0, size; at < record->tags_size; at += size + 1) {
-        size = strlen(record->tags + at);
-        uint64_t id = host_id(view->host, view->number, record->tags + at, size);
-        if (host_tag_mark(view->host, id) > record->terms.position)
+    uint64_t ids[TIERCE_MAX_TAGS];
+    for (size_t i = 0, count = core_tag_ids(view, record, ids); i < count; i++)
+        if (host_tag_mark(view->host, ids[i]) > record->terms.position)
             return false;
-    }
     return true;
 }
 

@@ -18,7 +18,11 @@ struct core_view {
 
 /* Brings L1 up to date with every change that has returned. Not with any lock or gate held. */
 tierce_status core_see(tierce_cache *cache, struct core_view *view);
+
+/* The same, for a call that has read the clock since it began. */
 tierce_status core_see_at(tierce_cache *cache, uint64_t now_ms, struct core_view *view);
+
+/* The same, from a seat that a change can use. */
 tierce_status core_see_for_change(tierce_cache *cache, struct core_view *view);
 
 /* Brings L1 up to the journal's head, changes still in their makers' hands included. False if the
@@ -47,6 +51,10 @@ static inline bool core_no_tag_changed(const struct core_view *view, uint64_t po
 {
     return view->shared->last_tag_mark <= position || host_head(view->host) == position;
 }
+
+/* Returns their number. */
+size_t core_tag_ids(const struct core_view *view, const struct l2_record *record,
+                    uint64_t ids[TIERCE_MAX_TAGS]);
 
 bool core_is_same_generation(const struct core_view *view, uint64_t generation);
 bool core_tags_stand(const struct core_view *view, const struct l2_record *record);

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "base/status.h"
-#include "core/shared.h"
+#include "core/l2_tier.h"
 
 enum {
     DELETES_PER_TRANSACTION = 128

@@ -5,10 +5,10 @@
 #include <stdlib.h>
 
 #include "base/clock.h"
-#include "base/key_list.h"
 #include "base/status.h"
 #include "core/fetch.h"
 #include "core/hottest.h"
+#include "core/key_list.h"
 #include "l1/l1.h"
 
 /* In the order in which they are taken. */
@@ -58,8 +58,8 @@ static void fetch_warm_keys(tierce_cache *cache, uint64_t born_since_ms)
     const struct base_strings *keys = &cache->config.warm_keys;
     struct base_buffer list = {0};
     for (size_t i = 0; i < keys->count; i++)
-        base_key_list_add(&list, (tierce_key){keys->items[i], strlen(keys->items[i])});
-    core_fetch(cache, base_key_list_all(&list), born_since_ms);
+        core_key_list_add(&list, (tierce_key){keys->items[i], strlen(keys->items[i])});
+    core_fetch(cache, core_key_list_all(&list), born_since_ms);
     base_buffer_free(&list);
 }
 
@@ -140,7 +140,7 @@ static tierce_status warm_here(tierce_cache *cache, unsigned steps)
     struct base_buffer hottest = {0};
     if (steps & HOTTEST)
         core_hottest_read_file(cache, &hottest);
-    tierce_status status = fill(cache, steps, base_key_list_all(&hottest));
+    tierce_status status = fill(cache, steps, core_key_list_all(&hottest));
     base_buffer_free(&hottest);
     cache->warming.runners--;
     core_leave(cache, shard);

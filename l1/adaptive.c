@@ -276,13 +276,13 @@ static void look_ahead(struct l1_lane *lane)
     struct l1_adaptive_state *state = &lane->state.adaptive;
     struct l1 *l1 = lane->l1;
     if (lane->queues[MAIN].count)
-        l1_prefetch_lines(l1_node(l1_node(lane->queues[MAIN].front)->next), L1_KEY_LINES);
+        base_prefetch(l1_node(l1_node(lane->queues[MAIN].front)->next), L1_KEY_LINES);
     if (state->foreseen || !lane->queues[SMALL].count)
         return;
     struct l1_node *node = l1_node(state->foreseen = lane->queues[SMALL].front);
-    l1_prefetch_lines(l1_node(node->next), L1_KEY_LINES);
+    base_prefetch(l1_node(node->next), L1_KEY_LINES);
     state->foreseen_hash = l1_node_hash(&l1->index, node);
-    base_prefetch_to_write(l1_home(l1_index_table(&l1->index), state->foreseen_hash));
+    base_prefetch_to_write(l1_home(l1_index_table(&l1->index), state->foreseen_hash), 1);
     l1_ghost_prefetch(&l1->ghosts, state->foreseen_hash);
 }
 
@@ -298,7 +298,7 @@ static void enqueue(struct l1_lane *lane, l1_ref ref, bool to_main)
         graduate(node, 0);
         state->oldest_young = node->next;
         state->young_count--;
-        l1_prefetch_lines_to_write(l1_node(node->next), 1);
+        base_prefetch_to_write(l1_node(node->next), 1);
     }
 }
 

@@ -2,7 +2,7 @@
  * to a word. They are hints, so lanes share them with no lock: a race only loses or garbles one. */
 #pragma once
 
-#include "base/lock.h"
+#include "base/cpu.h"
 #include "base/util.h"
 
 enum {
@@ -36,7 +36,7 @@ static inline struct l1_ghost_bucket *l1_ghost_bucket(struct l1_ghosts *ghosts, 
 static inline void l1_ghost_prefetch(struct l1_ghosts *ghosts, uint64_t hash)
 {
     if (base_peek(&ghosts->buckets))
-        base_prefetch_to_write(l1_ghost_bucket(ghosts, hash));
+        base_prefetch_to_write(l1_ghost_bucket(ghosts, hash), 1);
 }
 
 static inline uint64_t l1_ghost_print(uint64_t hash)
@@ -68,7 +68,7 @@ static inline struct l1_ghost l1_ghost_take(struct l1_ghosts *ghosts, uint64_t h
                              (uint16_t)(base_peek(&bucket->notes[word]) >> shift)};
 }
 
-static inline void l1_shift_in(_Atomic uint64_t words[2], uint64_t newest)
+static inline void l1_ghost_shift_in(_Atomic uint64_t words[2], uint64_t newest)
 {
     uint64_t newer = base_peek(&words[0]);
     base_poke(&words[1], base_peek(&words[1]) << 16 | newer >> 48);
@@ -78,6 +78,6 @@ static inline void l1_shift_in(_Atomic uint64_t words[2], uint64_t newest)
 static inline void l1_ghost_add(struct l1_ghosts *ghosts, uint64_t hash, bool flag, uint16_t note)
 {
     struct l1_ghost_bucket *bucket = l1_ghost_bucket(ghosts, hash);
-    l1_shift_in(bucket->prints, (uint64_t)flag << 15 | l1_ghost_print(hash));
-    l1_shift_in(bucket->notes, note);
+    l1_ghost_shift_in(bucket->prints, (uint64_t)flag << 15 | l1_ghost_print(hash));
+    l1_ghost_shift_in(bucket->notes, note);
 }

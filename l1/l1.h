@@ -16,12 +16,13 @@ struct l1_item {
     const void *key, *data; /* a stored item's data is NUL-terminated if it can be lent */
     size_t key_size, size;
     uint64_t born_ms, expires_ms; /* at most BASE_NEVER */
-    /* The owner's own words, which it may update in place. Most entries have none. An update of
+    /* The owner's own words, which it may update in place. Most entries have none; see
+     * l1_set_plain for the first. An update of
      * these, of the stamp or of the expiry is lost if the entry is being moved just then. */
     _Atomic uint64_t *extra;
     size_t extra_count;
-    uint8_t stamp; /* the owner's too; l1_hit passes over an entry with another stamp */
-    uint64_t hash; /* for l1_put: from l1_expect, or zero */
+    uint8_t stamp; /* the owner's too; see l1_set_plain */
+    uint64_t hash; /* for l1_put: from l1_prepare_put, or zero */
 };
 
 enum l1_cause {
@@ -54,20 +55,21 @@ extern atomic_bool l1_is_wide __attribute__((visibility("hidden")));
 enum l1_finding {
     L1_ABSENT,
     L1_PASSED_OVER, /* the key may be there, but is not a plain hit */
-    L1_HIT,
-    L1_UNKNOWN /* only within hit.h */
+    L1_HIT
 };
 
-/* An entry with extra words is a plain hit only if its first is at least this. At first none is. */
-void l1_set_floor(struct l1 *l1, uint64_t floor);
+/* What a plain hit needs: this stamp and, if the entry has extra words, a first one of at least
+ * `floor`. They start as 0 and UINT64_MAX. One thread at a time. A floor may fall only after a
+ * clear. */
+void l1_set_plain(struct l1 *l1, uint8_t stamp, uint64_t floor);
 
-/* The whole of a plain hit: an entry with this stamp, before its deadline, that fits value's
- * capacity. Fills in data, size and age_ms, and counts the hit. */
+/* The whole of a plain hit, on an entry before its deadline that fits value's capacity. Fills in
+ * data, size and age_ms, and counts the hit. */
 enum l1_finding l1_hit(struct l1 *l1, const void *key, size_t key_size, uint64_t now_ms,
-                       uint8_t stamp, tierce_value *value);
+                       tierce_value *value);
 
 /* Starts to fetch what a put of the key will write to, and returns its hash. Outside a read. */
-uint64_t l1_expect(struct l1 *l1, const void *key, size_t key_size);
+uint64_t l1_prepare_put(struct l1 *l1, const void *key, size_t key_size);
 
 /* True if the key of this hash is surely absent. Outside a read. */
 bool l1_lacks(struct l1 *l1, uint64_t hash);
@@ -111,6 +113,10 @@ void l1_expire(struct l1 *l1, const void *key, size_t key_size, uint64_t expires
 void l1_clear(struct l1 *l1, enum l1_cause cause);
 
 /* ---- Upkeep. None of these holds a lock for long. ---- */
+
+enum {
+    L1_MAX_HEAT = 15
+};
 
 /* Shows `visit` about `budget` entries and evicts those for which it gives a cause. *cursor starts
  * at 0, and is 0 again after a whole pass, which shows each lasting entry once (or twice, if it

@@ -43,17 +43,6 @@ struct l1_lane *l1_fullest_lane(struct l1 *l1)
     return fullest;
 }
 
-struct l1_hold l1_follow_key(struct l1_hold hold, uint64_t hash, const void *key, size_t key_size)
-{
-    while (hold.ref && l1_node_lane(l1_node(hold.ref)) != hold.lane->number) {
-        l1_release_key(hold);
-        struct l1_lane *lane = hold.lane->l1->lanes[l1_node_lane(l1_node(hold.ref))];
-        base_take_lock(&lane->lock, BASE_HELD);
-        hold = l1_try_key(lane, hash, key, key_size);
-    }
-    return hold;
-}
-
 /* ---- Removing ---- */
 
 void l1_lane_forget(struct l1_lane *lane, l1_ref ref)
@@ -74,7 +63,7 @@ static void evict(struct l1_lane *lane, enum l1_cause cause)
     l1_lane_remove(lane, ref, l1_node_hash(&lane->l1->index, l1_node(ref)), cause);
 }
 
-void l1_make_room(struct l1_lane *lane, int64_t charge)
+void l1_lane_make_room(struct l1_lane *lane, int64_t charge)
 {
     while (!l1_lane_has_room(lane, 1, charge))
         evict(lane, L1_SIZE);
@@ -154,7 +143,7 @@ static inline l1_ref take_ripe(struct l1_lane *lane)
     ripe->bytes -= charge;
     lane->cleared_bytes -= base_min(lane->cleared_bytes, charge);
     if (ripe->first)
-        l1_prefetch_lines_to_write(l1_node(ripe->first), L1_USUAL_LINES);
+        base_prefetch_to_write(l1_node(ripe->first), L1_USUAL_LINES);
     if (node->shape == L1_BOXED) {
         l1_body_release(l1_node_body(node));
         lane->freed_body_in_turn = true;

@@ -57,19 +57,26 @@ struct l1_lane {
 };
 
 struct l1 {
-    /* Written only under every lane's lock. */
-    struct l1_index index;
+    struct l1_index index; /* changes shape only under every lane's lock */
+
+    /* With the index, all that a hit reads. */
+    bool orders_hits;         /* the policy has `touch` */
+    _Atomic uint8_t stamp;    /* see l1_set_plain */
+    _Atomic uint64_t floor;   /* likewise */
+    _Atomic size_t size_hint; /* a hint: L1_SHORT_SIZE once it has held a value that long */
+    size_t local_offset;      /* in a thread's record */
+
     const struct l1_policy *policy;
-    size_t bytes_per_entry;  /* beside its node */
-    bool orders_hits;        /* the policy has `touch` */
-    unsigned number;         /* in the process */
-    _Atomic uint64_t floor;  /* see l1_set_floor; under no lock */
-    size_t local_offset;     /* in a thread's record */
-    _Atomic size_t long_bit; /* a hint: L1_SHORT_SIZE once it has held a value that long */
+    size_t bytes_per_entry; /* beside its node */
+    unsigned number;        /* in the process */
+    uint64_t hits_before;   /* under that number */
+
+    /* Written under `debtor`. Quota moves in slices, so that lanes seldom meet at the spare. */
+    _Atomic int64_t max_entries, max_bytes, entry_slice, byte_slice;
+
+    /* Written under every lane's lock. */
     _Atomic unsigned lane_count;
-    _Atomic int64_t max_entries, max_bytes;  /* but these under `debtor` */
-    _Atomic int64_t entry_slice, byte_slice; /* quota moves in slices, so that lanes seldom meet */
-    uint64_t cleared_epoch, hits_before;
+    _Atomic uint64_t cleared_epoch;
     struct l1_lane *lanes[L1_MAX_LANES];
     struct l1_ghosts ghosts;
 
@@ -101,7 +108,7 @@ void l1_borrow(struct l1 *l1, int64_t entries, int64_t bytes, enum l1_cause caus
 /* ---- lane.c: under the lane's lock ---- */
 
 /* Evicts the policy's victims until the lane has room for one more entry. */
-void l1_make_room(struct l1_lane *lane, int64_t charge);
+void l1_lane_make_room(struct l1_lane *lane, int64_t charge);
 /* Removes a node from the index, and forgets it. */
 void l1_lane_remove(struct l1_lane *lane, l1_ref ref, uint64_t hash, enum l1_cause cause);
 /* Removes a node that has left the index. */
@@ -123,6 +130,10 @@ l1_ref l1_lane_alloc(struct l1_lane *lane, size_t slot_size);
 bool l1_lane_compact(struct l1_lane *lane);
 
 /* ---- read.c: inside a read ---- */
+
+/* All of l1_hit. `likely` is a node that is probably the key's, or NULL. */
+enum l1_finding l1_look(struct l1 *l1, const void *key, size_t key_size, uint64_t now_ms,
+                        tierce_value *value, struct l1_node *likely);
 
 /* Tells a policy that orders its hits of one, or if its lane is busy, leaves word in the node. */
 void l1_reorder(struct l1 *l1, struct l1_node *node);
@@ -172,7 +183,7 @@ static inline bool l1_lane_has_room(struct l1_lane *lane, int64_t entries, int64
 }
 
 /* Takes what is `wanted`, and a slice more, as far as there is any to spare. */
-static inline int64_t l1_take(_Atomic int64_t *spare, int64_t wanted, _Atomic int64_t *slice)
+static inline int64_t l1_quota_take(_Atomic int64_t *spare, int64_t wanted, _Atomic int64_t *slice)
 {
     for (int64_t seen = wanted > 0 ? base_peek(spare) : 0; seen > 0;) {
         int64_t taken = (int64_t)base_min((uint64_t)seen, (uint64_t)(wanted + base_peek(slice)));
@@ -188,11 +199,12 @@ static inline void l1_lane_draw(struct l1_lane *lane, int64_t entries, int64_t b
     struct l1 *l1 = lane->l1;
     entries += base_peek(&lane->entries) - lane->entry_quota;
     bytes += base_peek(&lane->bytes) - lane->byte_quota;
-    lane->entry_quota += l1_take(&l1->spare_entries, entries, &l1->entry_slice);
-    lane->byte_quota += l1_take(&l1->spare_bytes, bytes, &l1->byte_slice);
+    lane->entry_quota += l1_quota_take(&l1->spare_entries, entries, &l1->entry_slice);
+    lane->byte_quota += l1_quota_take(&l1->spare_bytes, bytes, &l1->byte_slice);
 }
 
-static inline void l1_give_back(_Atomic int64_t *spare, int64_t *quota, int64_t used, int64_t slice)
+static inline void l1_quota_give_back(_Atomic int64_t *spare, int64_t *quota, int64_t used,
+                                      int64_t slice)
 {
     if (BASE_UNLIKELY(*quota - used > 2 * slice)) {
         *spare += *quota - used - slice;
@@ -204,10 +216,10 @@ static inline void l1_give_back(_Atomic int64_t *spare, int64_t *quota, int64_t 
 static inline void l1_lane_refund(struct l1_lane *lane, bool keep_some)
 {
     struct l1 *l1 = lane->l1;
-    l1_give_back(&l1->spare_entries, &lane->entry_quota, base_peek(&lane->entries),
-                 base_peek(&l1->entry_slice));
-    l1_give_back(&l1->spare_bytes, &lane->byte_quota, base_peek(&lane->bytes),
-                 keep_some ? base_peek(&l1->byte_slice) : 0);
+    l1_quota_give_back(&l1->spare_entries, &lane->entry_quota, base_peek(&lane->entries),
+                       base_peek(&l1->entry_slice));
+    l1_quota_give_back(&l1->spare_bytes, &lane->byte_quota, base_peek(&lane->bytes),
+                       keep_some ? base_peek(&l1->byte_slice) : 0);
 }
 
 /* How far memory may run ahead of the count, in bodies being built and nodes not yet freed. */
@@ -235,11 +247,6 @@ static inline void l1_lane_drop(struct l1_lane *lane, l1_ref ref, uint64_t hash,
     l1_index_replace(&lane->l1->index, hash, ref, 0);
     l1_lane_retire(lane, ref);
     lane->evicted[cause]++;
-}
-
-static inline bool l1_is_above_floor(struct l1 *l1, _Atomic uint64_t *extra)
-{
-    return base_peek(extra) >= base_peek(&l1->floor);
 }
 
 static inline void l1_count_use(struct l1_node *node)
@@ -273,40 +280,4 @@ static inline l1_ref l1_first_unused(struct l1_lane *lane, l1_ref (*choose)(stru
         ref = choose(lane);
     }
     return ref;
-}
-
-/* A key's locks, taken inside a read. */
-struct l1_hold {
-    struct l1_lane *lane; /* its node's, if it has one */
-    base_lock *key_lock;  /* NULL if there is one lane, whose lock is enough */
-    l1_ref ref;           /* zero if it is absent */
-};
-
-static inline void l1_release_key(struct l1_hold hold)
-{
-    if (hold.key_lock)
-        base_unlock(hold.key_lock);
-    base_unlock(&hold.lane->lock);
-}
-
-/* `lane` is locked. The key's node may turn out to be another's. */
-static inline struct l1_hold l1_try_key(struct l1_lane *lane, uint64_t hash, const void *key,
-                                        size_t key_size)
-{
-    struct l1_table *table = l1_index_table(&lane->l1->index);
-    base_lock *key_lock = lane->l1->lane_count > 1 ? &l1_home(table, hash)->lock : NULL;
-    if (key_lock)
-        base_take_lock(key_lock, BASE_HELD);
-    return (struct l1_hold){lane, key_lock, l1_table_find(table, hash, key, key_size)};
-}
-
-/* Exchanges the locks until the lane is that of the key's node. */
-struct l1_hold l1_follow_key(struct l1_hold hold, uint64_t hash, const void *key, size_t key_size);
-
-/* `lane` is locked, and is the one held if the key is absent. */
-static inline struct l1_hold l1_hold_key(struct l1_lane *lane, uint64_t hash, const void *key,
-                                         size_t key_size)
-{
-    struct l1_hold hold = l1_try_key(lane, hash, key, key_size);
-    return hold.ref && hold.key_lock ? l1_follow_key(hold, hash, key, key_size) : hold;
 }

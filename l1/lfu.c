@@ -95,7 +95,7 @@ static void take_out(struct l1_lane *lane, l1_ref ref)
 
 static void insert(struct l1_lane *lane, struct l1_arrival arrival)
 {
-    l1_make_room(lane, arrival.charge);
+    l1_lane_make_room(lane, arrival.charge);
     place(lane, arrival.ref, *last_of(lane, 0), 0);
 }
 

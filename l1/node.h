@@ -50,18 +50,6 @@ static inline struct l1_node *l1_node(l1_ref ref)
     return l1_address(ref);
 }
 
-static inline void l1_prefetch_lines(const void *start, size_t lines)
-{
-    for (size_t i = 0; i < lines; i++)
-        __builtin_prefetch((const char *)start + i * BASE_CACHE_LINE);
-}
-
-static inline void l1_prefetch_lines_to_write(const void *start, size_t lines)
-{
-    for (size_t i = 0; i < lines; i++)
-        base_prefetch_to_write((const char *)start + i * BASE_CACHE_LINE);
-}
-
 static inline struct l1_body *l1_node_body(const struct l1_node *node)
 {
     return node->shape == L1_BOXED ? ((const struct l1_box *)node)->body : NULL;
@@ -70,7 +58,23 @@ static inline struct l1_body *l1_node_body(const struct l1_node *node)
 /* As much as nearly every body has. */
 static inline void l1_prefetch_body(const struct l1_node *node)
 {
-    l1_prefetch_lines(l1_node_body(node), L1_MAX_NODE_SIZE / BASE_CACHE_LINE);
+    base_prefetch(l1_node_body(node), L1_MAX_NODE_SIZE / BASE_CACHE_LINE);
+}
+
+static inline uint64_t l1_node_expires_ms(struct l1_node *node)
+{
+    return base_peek(&node->expiry) >> 16;
+}
+
+static inline uint64_t l1_node_born_ms(struct l1_node *node)
+{
+    return base_peek(&node->birth) >> 16;
+}
+
+/* Zero if it has a body. */
+static inline size_t l1_node_data_size(struct l1_node *node)
+{
+    return base_peek(&node->expiry) % (1 << L1_SIZE_BITS);
 }
 
 static inline unsigned l1_node_lane(struct l1_node *node)
@@ -98,17 +102,22 @@ static inline tierce_key l1_node_key(const struct l1_node *node)
     return (tierce_key){(const void *)(node->words + (node->shape >> 8)), node->shape & UINT8_MAX};
 }
 
+static inline bool l1_node_has_key(const struct l1_node *node, const void *key, size_t key_size)
+{
+    tierce_key own = l1_node_key(node);
+    return own.size == key_size && (!key_size || memcmp(own.data, key, key_size) == 0);
+}
+
 static inline void l1_node_read(struct l1_node *node, struct l1_item *item)
 {
     struct l1_body *body = l1_node_body(node);
     tierce_key key = l1_node_key(node);
-    uint64_t expiry = base_peek(&node->expiry);
     *item = (struct l1_item){.key = key.data,
                              .key_size = key.size,
                              .data = (const char *)key.data + key.size,
-                             .size = body ? body->size : expiry % (1 << L1_SIZE_BITS),
-                             .born_ms = base_peek(&node->birth) >> 16,
-                             .expires_ms = expiry >> 16,
+                             .size = body ? body->size : l1_node_data_size(node),
+                             .born_ms = l1_node_born_ms(node),
+                             .expires_ms = l1_node_expires_ms(node),
                              .extra = body ? body->words : node->words,
                              .extra_count = body ? body->extra_count : node->shape >> 8U,
                              .stamp = base_peek(&node->stamp)};
@@ -159,7 +168,7 @@ static inline struct l1_sizes l1_node_sizes(struct l1_node *node)
     struct l1_body *body = l1_node_body(node);
     if (body)
         return l1_boxed_sizes(body->extra_count, body->key_size, body->size);
-    size_t size = base_peek(&node->expiry) % (1 << L1_SIZE_BITS);
+    size_t size = l1_node_data_size(node);
     return (struct l1_sizes){
         l1_slot_size(l1_inline_size(node->shape >> 8U, node->shape & UINT8_MAX, size))};
 }

@@ -9,8 +9,7 @@ struct l1;
 struct l1_lane;
 
 enum {
-    L1_QUEUES = 2,
-    L1_MAX_HEAT = 15
+    L1_QUEUES = 2
 };
 
 /* A new key, whose node is in the index and in no queue. */
@@ -25,7 +24,7 @@ struct l1_policy {
     size_t bytes_per_entry; /* that it allocates beside the nodes */
     bool many_lanes;        /* it works as well on each part of a cache as on the whole */
 
-    /* Evicts until the lane has room for it, as l1_make_room does, and then queues it. */
+    /* Evicts until the lane has room for it, as l1_lane_make_room does, and then queues it. */
     void (*insert)(struct l1_lane *lane, struct l1_arrival arrival);
     /* Chooses the next to go, from a lane that is not empty. */
     l1_ref (*victim)(struct l1_lane *lane);
@@ -39,7 +38,7 @@ struct l1_policy {
     /* After every turn of puts. True if it wants `refit`, which runs under every lane's lock. */
     bool (*review)(struct l1_lane *lane, uint64_t cache_entries);
     void (*refit)(struct l1 *l1, uint64_t cache_entries);
-    /* Frees what it has allocated. The caller then zeroes the state. */
+    /* Under every lane's lock: frees what it has allocated. The caller then zeroes the state. */
     void (*reset)(struct l1_lane *lane);
 
     /* With no lock. Without it, the mark plus the hits, up to L1_MAX_HEAT. */

@@ -28,25 +28,30 @@ void l1_read_end(void)
     l1_leave(l1_self);
 }
 
-struct l1_entry *l1_find(struct l1 *l1, const void *key, size_t key_size, struct l1_item *item)
+static struct l1_node *find(struct l1 *l1, const void *key, size_t key_size)
 {
     uint64_t hash = l1_hash(&l1->index.hasher, key, key_size);
     l1_ref ref = l1_table_find(l1_index_table(&l1->index), hash, key, key_size);
-    if (!ref)
+    return ref ? l1_node(ref) : NULL;
+}
+
+struct l1_entry *l1_find(struct l1 *l1, const void *key, size_t key_size, struct l1_item *item)
+{
+    struct l1_node *node = find(l1, key, key_size);
+    if (!node)
         return NULL;
-    struct l1_node *node = l1_node(ref);
     struct l1_body *body = l1_node_body(node);
     l1_node_read(node, item);
     return body ? (void *)((char *)body + 1) : (void *)node;
 }
 
-uint64_t l1_expect(struct l1 *l1, const void *key, size_t key_size)
+uint64_t l1_prepare_put(struct l1 *l1, const void *key, size_t key_size)
 {
     uint64_t hash = l1_hash(&l1->index.hasher, key, key_size);
     l1_ghost_prefetch(&l1->ghosts, hash);
     struct l1_thread *self = l1_enter();
     if (self) {
-        base_prefetch_to_write(l1_home(l1_index_table(&l1->index), hash));
+        base_prefetch_to_write(l1_home(l1_index_table(&l1->index), hash), 1);
         l1_leave(self);
     }
     return hash;
@@ -67,7 +72,12 @@ bool l1_lacks(struct l1 *l1, uint64_t hash)
     return !matches;
 }
 
-__attribute__((noinline)) void l1_reorder(struct l1 *l1, struct l1_node *node)
+static bool cleared_during_read(struct l1 *l1)
+{
+    return base_peek(&l1_self->state) < l1->cleared_epoch;
+}
+
+BASE_APART void l1_reorder(struct l1 *l1, struct l1_node *node)
 {
     struct l1_lane *lane = l1->lanes[0];
     /* Upkeep gets a moment to finish, so that it does not upset a lone thread's exact order. */
@@ -77,8 +87,7 @@ __attribute__((noinline)) void l1_reorder(struct l1 *l1, struct l1_node *node)
         l1_count_use(node);
         return;
     }
-    /* The node may have been removed, or cleared, since this read began. */
-    if (node->prev && base_peek(&l1_self->state) >= l1->cleared_epoch)
+    if (node->prev && !cleared_during_read(l1)) /* it is still in its queue */
         l1->policy->touch(lane, l1_node(node->prev)->next);
     base_unlock(&lane->lock);
 }
@@ -108,7 +117,7 @@ static void prefetch_rest(struct l1_node *node, size_t lines_done)
     if (node->shape == L1_BOXED)
         l1_prefetch_body(node);
     else if (lines > lines_done)
-        l1_prefetch_lines((char *)node + lines_done * BASE_CACHE_LINE, lines - lines_done);
+        base_prefetch((char *)node + lines_done * BASE_CACHE_LINE, lines - lines_done);
 }
 
 void l1_prefetch(struct l1 *l1, const tierce_key *keys, size_t count)
@@ -121,47 +130,67 @@ void l1_prefetch(struct l1 *l1, const tierce_key *keys, size_t count)
     for (size_t i = 0; i < count; i++) {
         bool valid = keys[i].data && keys[i].size <= TIERCE_MAX_KEY_SIZE;
         hashes[i] = valid ? l1_hash(&l1->index.hasher, keys[i].data, keys[i].size) : 0;
-        __builtin_prefetch(l1_home(table, hashes[i]));
+        base_prefetch(l1_home(table, hashes[i]), 1);
     }
 
     /* A masked copy waits for every line under its vectors, however short the value. */
-    bool all_short = !base_peek(&l1->long_bit);
+    bool all_short = !base_peek(&l1->size_hint);
     size_t lines = all_short ? 4 : 6;
     struct l1_node *nodes[L1_PREFETCH_KEYS];
     for (size_t i = 0; i < count; i++)
         if ((nodes[i] = guess(table, hashes[i])))
-            l1_prefetch_lines(nodes[i], lines);
+            base_prefetch(nodes[i], lines);
     for (size_t i = 0; i < count && !all_short; i++)
         if (nodes[i])
             prefetch_rest(nodes[i], lines);
     l1_leave(self);
 }
 
-void l1_set_floor(struct l1 *l1, uint64_t floor)
+void l1_set_plain(struct l1 *l1, uint8_t stamp, uint64_t floor)
 {
-    if (base_peek(&l1->floor) != floor) /* every hit reads its cache line */
-        base_poke(&l1->floor, floor);
+    if (base_peek(&l1->stamp) == stamp && base_peek(&l1->floor) == floor)
+        return; /* every hit reads their cache line */
+    base_poke(&l1->stamp, stamp);
+    l1->floor = floor;
+}
+
+/* A floor that has fallen since the node was found is not the node's. */
+static bool reaches_floor(struct l1 *l1, const struct l1_item *item)
+{
+    return !item->extra_count || (base_peek(item->extra) >= l1->floor && !cleared_during_read(l1));
+}
+
+enum l1_finding l1_look(struct l1 *l1, const void *key, size_t key_size, uint64_t now_ms,
+                        tierce_value *value, struct l1_node *likely)
+{
+    if (likely && likely->shape == L1_BOXED)
+        l1_prefetch_body(likely);
+    struct l1_node *node =
+        likely && l1_node_has_key(likely, key, key_size) ? likely : find(l1, key, key_size);
+    if (!node)
+        return L1_ABSENT;
+    struct l1_item item;
+    l1_node_read(node, &item);
+    if (!reaches_floor(l1, &item) || item.stamp != base_peek(&l1->stamp) ||
+        now_ms >= item.expires_ms || item.size >= value->capacity)
+        return L1_PASSED_OVER;
+    value->size = item.size;
+    value->age_ms = now_ms - base_min(now_ms, item.born_ms);
+    value->data[item.size] = '\0';
+    memcpy(value->data, item.data, item.size);
+    l1_count_hit(l1, node, l1_local(l1, l1_self));
+    return L1_HIT;
 }
 
 BASE_FLAT enum l1_finding l1_hit(struct l1 *l1, const void *key, size_t key_size, uint64_t now_ms,
-                                 uint8_t stamp, tierce_value *value)
+                                 tierce_value *value)
 {
     struct l1_thread *self = key_size <= TIERCE_MAX_KEY_SIZE ? l1_enter() : NULL;
     if (!self)
         return L1_PASSED_OVER;
-    struct l1_item item;
-    struct l1_entry *entry = l1_find(l1, key, key_size, &item);
-    bool hit = entry && (!item.extra_count || l1_is_above_floor(l1, item.extra)) &&
-               item.stamp == stamp && now_ms < item.expires_ms && item.size < value->capacity;
-    if (hit) {
-        memcpy(value->data, item.data, item.size);
-        value->data[item.size] = '\0';
-        value->size = item.size;
-        value->age_ms = now_ms - base_min(now_ms, item.born_ms);
-        l1_touch(l1, entry, stamp);
-    }
+    enum l1_finding finding = l1_look(l1, key, key_size, now_ms, value, NULL);
     l1_leave(self);
-    return hit ? L1_HIT : entry ? L1_PASSED_OVER : L1_ABSENT;
+    return finding;
 }
 
 void l1_set_expiry(struct l1_entry *entry, uint64_t expires_ms)

@@ -1,6 +1,6 @@
 /* Walks the entries in the order of their hashes, which no resize changes. Each bucket is one
  * read; a lock is taken only to evict. */
-#include "l1/lane.h"
+#include "l1/hold.h"
 
 struct scan {
     struct l1 *l1;
@@ -55,7 +55,7 @@ static void prefetch_nodes(struct l1_bucket *bucket)
     for (size_t i = 0; i < L1_BUCKET_SLOTS; i++) {
         l1_ref ref = atomic_load(&bucket->refs[i]);
         if (ref)
-            l1_prefetch_lines(l1_node(ref), L1_KEY_LINES);
+            base_prefetch(l1_node(ref), L1_KEY_LINES);
     }
 }
 

@@ -8,7 +8,7 @@ enum {
 
 static void push(struct l1_lane *lane, struct l1_arrival arrival)
 {
-    l1_make_room(lane, arrival.charge);
+    l1_lane_make_room(lane, arrival.charge);
     l1_queue_push(lane->queues, arrival.ref);
 }
 

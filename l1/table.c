@@ -104,13 +104,12 @@ bool l1_index_add(struct l1_index *index, uint64_t hash, l1_ref ref, bool shared
     return bucket;
 }
 
-bool l1_index_replace(struct l1_index *index, uint64_t hash, l1_ref old, l1_ref ref)
+void l1_index_replace(struct l1_index *index, uint64_t hash, l1_ref old, l1_ref ref)
 {
     struct l1_table *table = l1_index_table(index);
     struct l1_bucket *bucket = replace(table, hash, old, ref);
     if (is_copied(index, table, bucket))
         replace(index->next, hash, old, ref);
-    return bucket;
 }
 
 l1_ref l1_index_sample(struct l1_index *index, uint64_t random)
@@ -145,7 +144,7 @@ static void copy_bucket(struct l1_index *index, struct l1_table *table)
     if (index->copied + PREFETCH_BUCKETS < table->size) {
         struct l1_bucket *ahead = l1_bucket(table, index->copied + PREFETCH_BUCKETS);
         for (unsigned used = l1_match(ahead, 0) ^ L1_ALL_SLOTS; used; used &= used - 1) {
-            l1_prefetch_lines(l1_node(base_peek(&ahead->refs[__builtin_ctz(used)])), L1_KEY_LINES);
+            base_prefetch(l1_node(base_peek(&ahead->refs[__builtin_ctz(used)])), L1_KEY_LINES);
         }
     }
     struct l1_bucket *bucket = l1_bucket(table, index->copied++);

@@ -108,10 +108,7 @@ static inline l1_ref l1_table_find(struct l1_table *table, uint64_t hash, const 
     do {
         for (unsigned matches = l1_match(bucket, l1_tag(hash)); matches; matches &= matches - 1) {
             l1_ref ref = atomic_load(&bucket->refs[__builtin_ctz(matches)]);
-            if (!ref)
-                continue;
-            tierce_key found = l1_node_key(l1_node(ref));
-            if (found.size == key_size && (!key_size || memcmp(found.data, key, key_size) == 0))
+            if (ref && l1_node_has_key(l1_node(ref), key, key_size))
                 return ref;
         }
     } while (base_peek(&bucket->overflow) && (bucket = l1_next_bucket(table, bucket)) != home);
@@ -130,8 +127,8 @@ void l1_index_destroy(struct l1_index *index);
 /* Adds an absent key. False if the table is full. `shared` if there are several lanes. */
 bool l1_index_add(struct l1_index *index, uint64_t hash, l1_ref ref, bool shared);
 
-/* Puts `ref` in the place of `old`, or removes `old` if it is zero. False if `old` is absent. */
-bool l1_index_replace(struct l1_index *index, uint64_t hash, l1_ref old, l1_ref ref);
+/* Puts `ref` in the place of `old`, or removes `old` if it is zero. */
+void l1_index_replace(struct l1_index *index, uint64_t hash, l1_ref old, l1_ref ref);
 
 /* The node in the slot that a random number picks, or zero. */
 l1_ref l1_index_sample(struct l1_index *index, uint64_t random);

@@ -1,6 +1,6 @@
 /* Puts and removals. lane.h has the locking rules. */
 #include "base/status.h"
-#include "l1/lane.h"
+#include "l1/hold.h"
 
 enum {
     LARGE_BODY_SIZE = 32 << 10,
@@ -24,9 +24,9 @@ struct put {
     uint64_t hash;
     size_t slot_size;
     int64_t charge;
-    enum outcome doom;    /* if it could not have the body that it needs; else STORED */
-    bool borrowed;        /* it holds `debtor`, and quota for itself */
-    struct l1_body *body; /* until a node takes it */
+    bool too_large, no_memory; /* why it has no body, if it needs one */
+    bool borrowed;             /* it holds `debtor`, and quota for itself */
+    struct l1_body *body;      /* until a node takes it */
 };
 
 BASE_RARE static struct l1_lane *lock_another_lane(struct l1 *l1, struct l1_local *local,
@@ -83,10 +83,10 @@ static enum outcome store(struct l1_hold hold, struct put *put)
     struct l1 *l1 = lane->l1;
     if (put->admit && !put->admit(put->arg))
         return REFUSED;
-    if (BASE_UNLIKELY(put->charge > base_peek(&l1->max_bytes)))
+    if (BASE_UNLIKELY(put->too_large || put->charge > base_peek(&l1->max_bytes)))
         return TOO_LARGE;
-    if (BASE_UNLIKELY(put->doom != STORED))
-        return put->doom;
+    if (BASE_UNLIKELY(put->no_memory))
+        return NO_MEMORY;
 
     int64_t growth = put->charge - (hold.ref ? l1_charge(l1, l1_node_sizes(l1_node(hold.ref))) : 0);
     l1_lane_draw(lane, !hold.ref, growth);
@@ -179,8 +179,7 @@ static int64_t wait_to_build(struct l1 *l1, size_t size)
 }
 
 /* The rest of a put, after its first try. */
-__attribute__((noinline)) static tierce_status persist(struct l1 *l1, struct put put,
-                                                       enum outcome outcome)
+BASE_APART static tierce_status persist(struct l1 *l1, struct put put, enum outcome outcome)
 {
     while (outcome == NEEDS_QUOTA || outcome == NEEDS_TABLE) {
         if (outcome == NEEDS_QUOTA)
@@ -204,16 +203,14 @@ __attribute__((noinline)) static tierce_status persist(struct l1 *l1, struct put
     }
 }
 
-__attribute__((noinline)) static tierce_status put_with_body(struct l1 *l1, struct put put,
-                                                             size_t body_size)
+BASE_APART static tierce_status put_with_body(struct l1 *l1, struct put put, size_t body_size)
 {
     int64_t building = 0;
-    if (put.charge > base_peek(&l1->max_bytes)) {
-        put.doom = TOO_LARGE;
-    } else {
+    put.too_large = put.charge > base_peek(&l1->max_bytes);
+    if (!put.too_large) {
         building = wait_to_build(l1, body_size);
         put.body = l1_body_new(put.item);
-        put.doom = put.body ? STORED : NO_MEMORY;
+        put.no_memory = !put.body;
     }
     enum outcome outcome = try_put(l1, &put);
     tierce_status status = persist(l1, put, outcome);
@@ -229,11 +226,12 @@ BASE_FLAT tierce_status l1_put(struct l1 *l1, const struct l1_item *item, bool (
     struct put put = {.item = item,
                       .admit = admit,
                       .arg = arg,
-                      .hash = item->hash ? item->hash : l1_expect(l1, item->key, item->key_size),
+                      .hash =
+                          item->hash ? item->hash : l1_prepare_put(l1, item->key, item->key_size),
                       .slot_size = sizes.slot,
                       .charge = l1_charge(l1, sizes)};
-    if (BASE_UNLIKELY(item->size >= L1_SHORT_SIZE && !base_peek(&l1->long_bit)))
-        base_poke(&l1->long_bit, L1_SHORT_SIZE);
+    if (BASE_UNLIKELY(item->size >= L1_SHORT_SIZE && !base_peek(&l1->size_hint)))
+        base_poke(&l1->size_hint, L1_SHORT_SIZE);
     if (sizes.body)
         return put_with_body(l1, put, sizes.body);
     enum outcome outcome = try_put(l1, &put);
@@ -264,7 +262,7 @@ void l1_expire(struct l1 *l1, const void *key, size_t key_size, uint64_t expires
         return;
     struct l1_hold hold = l1_hold_key(lock_lane(l1, l1_local(l1, self), BASE_HELD),
                                       l1_hash(&l1->index.hasher, key, key_size), key, key_size);
-    if (hold.ref && expires_ms < base_peek(&l1_node(hold.ref)->expiry) >> 16)
+    if (hold.ref && expires_ms < l1_node_expires_ms(l1_node(hold.ref)))
         l1_node_set_expiry(l1_node(hold.ref), expires_ms);
     l1_release_key(hold);
     l1_leave(self);

@@ -4,7 +4,7 @@
 #include <sys/mman.h>
 
 #include "base/util.h"
-#include "l1/hash.h"
+#include "l1/lane.h"
 #include "tests/l1/rig.h"
 
 static struct l1_item text_item(const char *key, const char *data)
@@ -18,11 +18,11 @@ static struct l1_item text_item(const char *key, const char *data)
                             .stamp = 7};
 }
 
-static bool hits(struct l1 *l1, const char *key, uint64_t now_ms, uint8_t stamp, size_t capacity)
+static bool hits(struct l1 *l1, const char *key, uint64_t now_ms, size_t capacity)
 {
     char data[16];
     tierce_value value = {.data = data, .capacity = capacity};
-    return rig_hit(l1, key, strlen(key), now_ms, stamp, &value);
+    return rig_hit(l1, key, strlen(key), now_ms, &value);
 }
 
 START_TEST(hit_needs_the_stamp_the_time_and_the_room)
@@ -32,31 +32,33 @@ START_TEST(hit_needs_the_stamp_the_time_and_the_room)
     struct l1_item item = text_item("key", "value");
     assert_ok(l1_put(l1, &item, NULL, NULL));
 
-    ck_assert(hits(l1, "key", 199, 7, 6));
-    ck_assert(!hits(l1, "key", 200, 7, 6));
-    ck_assert(!hits(l1, "key", 199, 8, 6));
-    ck_assert(!hits(l1, "key", 199, 7, 5));
-    ck_assert(!hits(l1, "ke", 199, 7, 6));
+    ck_assert(!hits(l1, "key", 199, 6));
+    l1_set_plain(l1, 7, 0);
+    ck_assert(hits(l1, "key", 199, 6));
+    ck_assert(!hits(l1, "key", 200, 6));
+    ck_assert(!hits(l1, "key", 199, 5));
+    ck_assert(!hits(l1, "ke", 199, 6));
     ck_assert_uint_eq(rig_stats(l1).hits, 1);
 
     char data[16];
     tierce_value value = {.data = data, .capacity = sizeof data};
-    ck_assert(rig_hit(l1, "key", 3, 150, 7, &value));
+    ck_assert(rig_hit(l1, "key", 3, 150, &value));
     ck_assert_uint_eq(value.age_ms, 50);
-    ck_assert(rig_hit(l1, "key", 3, 99, 7, &value));
+    ck_assert(rig_hit(l1, "key", 3, 99, &value));
     ck_assert_uint_eq(value.age_ms, 0);
 
     l1_expire(l1, "key", 3, 150);
     l1_expire(l1, "key", 3, 190);
-    ck_assert(hits(l1, "key", 149, 7, 6));
-    ck_assert(!hits(l1, "key", 150, 7, 6));
+    ck_assert(hits(l1, "key", 149, 6));
+    ck_assert(!hits(l1, "key", 150, 6));
 
     ck_assert(l1_read_begin());
     struct l1_entry *entry = l1_find(l1, "key", 3, &item);
     l1_set_expiry(entry, BASE_NEVER);
     l1_touch(l1, entry, 8);
     l1_read_end();
-    ck_assert(hits(l1, "key", BASE_NEVER - 1, 8, 6));
+    l1_set_plain(l1, 8, 0);
+    ck_assert(hits(l1, "key", BASE_NEVER - 1, 6));
     l1_destroy(l1);
 }
 END_TEST
@@ -71,11 +73,32 @@ START_TEST(entry_with_extra_words_is_a_hit_only_from_the_floor_up)
     item.extra_count = BASE_COUNT(extra);
     assert_ok(l1_put(l1, &item, NULL, NULL));
 
-    ck_assert(!hits(l1, "key", 150, 7, 6));
-    l1_set_floor(l1, 50);
-    ck_assert(hits(l1, "key", 150, 7, 6));
-    l1_set_floor(l1, 51);
-    ck_assert(!hits(l1, "key", 150, 7, 6));
+    l1_set_plain(l1, 7, 50);
+    ck_assert(hits(l1, "key", 150, 6));
+    l1_set_plain(l1, 7, 51);
+    ck_assert(!hits(l1, "key", 150, 6));
+    l1_destroy(l1);
+}
+END_TEST
+
+START_TEST(floor_that_falls_during_a_read_revives_nothing)
+{
+    struct l1 *l1 = rig_new(BASE_POLICY_ADAPTIVE, 0, 0);
+    _Atomic uint64_t extra[] = {50};
+    struct l1_item item = text_item("key", "value");
+    item.extra = extra;
+    item.extra_count = BASE_COUNT(extra);
+    assert_ok(l1_put(l1, &item, NULL, NULL));
+    l1_set_plain(l1, 7, 51);
+
+    ck_assert(l1_read_begin());
+    struct l1_node *node = (struct l1_node *)l1_find(l1, "key", 3, &item);
+    l1_clear(l1, L1_INVALIDATED);
+    l1_set_plain(l1, 7, 0);
+    char data[16];
+    tierce_value value = {.data = data, .capacity = sizeof data};
+    ck_assert_int_eq(l1_look(l1, "key", 3, 150, &value, node), L1_PASSED_OVER);
+    l1_read_end();
     l1_destroy(l1);
 }
 END_TEST
@@ -85,12 +108,12 @@ START_TEST(no_stored_key_is_lacking_and_most_others_are)
     struct l1 *l1 = rig_new(BASE_POLICY_ADAPTIVE, 0, 0);
     const uint32_t count = 100000;
     for (uint32_t key = 0; key < count; key++) {
-        struct l1_item item = {&key, "", sizeof key, .hash = l1_expect(l1, &key, sizeof key)};
+        struct l1_item item = {&key, "", sizeof key, .hash = l1_prepare_put(l1, &key, sizeof key)};
         require(l1_put(l1, &item, NULL, NULL) == TIERCE_OK);
     }
     uint32_t lacking[2] = {0};
     for (uint32_t key = 0; key < 2 * count; key++)
-        lacking[key / count] += l1_lacks(l1, l1_expect(l1, &key, sizeof key));
+        lacking[key / count] += l1_lacks(l1, l1_prepare_put(l1, &key, sizeof key));
     ck_assert_uint_eq(lacking[0], 0);
     ck_assert_uint_gt(lacking[1], count / 10 * 9);
     l1_destroy(l1);
@@ -123,7 +146,7 @@ START_TEST(every_small_length_round_trips_within_its_buffers)
                                   .capacity = size + 1};
             memset(value.data, 'x', size + 1);
             require(l1_put(l1, &item, NULL, NULL) == TIERCE_OK);
-            require(rig_hit(l1, item.key, key_size, 1, 0, &value));
+            require(rig_hit(l1, item.key, key_size, 1, &value));
             require(value.size == size && !memcmp(value.data, data, size) && !value.data[size]);
         }
     }
@@ -172,13 +195,14 @@ static bool refuse(void *arg)
 START_TEST(refused_put_changes_nothing)
 {
     struct l1 *l1 = rig_new(_i, 1, 0);
+    l1_set_plain(l1, 7, 0);
     struct l1_item first = text_item("a", "1"), longer = text_item("a", "22");
     struct l1_item other = text_item("b", "3");
     assert_ok(l1_put(l1, &first, NULL, NULL));
     ck_assert_int_eq(l1_put(l1, &longer, refuse, NULL), TIERCE_OVERTAKEN);
     ck_assert_int_eq(l1_put(l1, &other, refuse, NULL), TIERCE_OVERTAKEN);
-    ck_assert(hits(l1, "a", 100, 7, 2));
-    ck_assert(!hits(l1, "b", 100, 7, 2));
+    ck_assert(hits(l1, "a", 100, 2));
+    ck_assert(!hits(l1, "b", 100, 2));
     l1_destroy(l1);
 }
 END_TEST
@@ -359,6 +383,7 @@ Suite *test_suite(void)
     tcase_add_loop_test(tests, hit_needs_the_stamp_the_time_and_the_room, 0, 2);
     tcase_add_loop_test(tests, every_small_length_round_trips_within_its_buffers, 0, 2);
     tcase_add_loop_test(tests, entry_with_extra_words_is_a_hit_only_from_the_floor_up, 0, 2);
+    tcase_add_test(tests, floor_that_falls_during_a_read_revives_nothing);
     tcase_add_test(tests, no_stored_key_is_lacking_and_most_others_are);
     tcase_add_test(tests, largest_entry_is_stored_and_a_loan_outlasts_it);
     tcase_add_loop_test(tests, refused_put_changes_nothing, 0, RIG_POLICIES);

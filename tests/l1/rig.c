@@ -14,16 +14,14 @@ enum {
 bool rig_wide = true;
 
 L1_WIDE static enum l1_finding hit_wide(struct l1 *l1, const void *key, size_t key_size,
-                                        uint64_t now_ms, uint8_t stamp, tierce_value *value)
+                                        uint64_t now_ms, tierce_value *value)
 {
-    return l1_hit_wide(l1, key, key_size, now_ms, stamp, value);
+    return l1_hit_wide(l1, key, key_size, now_ms, value);
 }
 
-bool rig_hit(struct l1 *l1, const void *key, size_t key_size, uint64_t now_ms, uint8_t stamp,
-             tierce_value *value)
+bool rig_hit(struct l1 *l1, const void *key, size_t key_size, uint64_t now_ms, tierce_value *value)
 {
-    return (rig_wide && l1_is_wide ? hit_wide : l1_hit)(l1, key, key_size, now_ms, stamp, value) ==
-           L1_HIT;
+    return (rig_wide && l1_is_wide ? hit_wide : l1_hit)(l1, key, key_size, now_ms, value) == L1_HIT;
 }
 
 struct l1 *rig_new(int policy, uint64_t max_entries, uint64_t max_bytes)
@@ -123,7 +121,7 @@ uint32_t rig_get(struct l1 *l1, uint32_t key)
 {
     char text[KEY_SIZE], data[HIT_SIZE];
     tierce_value value = {.data = data, .capacity = sizeof data};
-    if (rig_hit(l1, text, write_key(text, key), 1, 0, &value))
+    if (rig_hit(l1, text, write_key(text, key), 1, &value))
         return check_value(key, value.data, value.size);
     return find(l1, key, true);
 }

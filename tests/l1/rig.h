@@ -11,8 +11,7 @@ enum {
 
 /* Whether rig_hit calls l1_hit_wide, on a processor that has it. */
 extern bool rig_wide;
-bool rig_hit(struct l1 *l1, const void *key, size_t key_size, uint64_t now_ms, uint8_t stamp,
-             tierce_value *value);
+bool rig_hit(struct l1 *l1, const void *key, size_t key_size, uint64_t now_ms, tierce_value *value);
 
 struct l1 *rig_new(int policy, uint64_t max_entries, uint64_t max_bytes);
 

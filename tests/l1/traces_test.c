@@ -82,7 +82,7 @@ static uint64_t misses_of(struct l1 *l1, const struct row *row)
     tierce_value value = {.data = nothing, .capacity = sizeof nothing};
     for (size_t i = 0; i < row->columns[REQUESTS]; i++) {
         struct l1_item item = {&row->keys[i], NULL, sizeof *row->keys, .expires_ms = BASE_NEVER};
-        if (l1_hit(l1, item.key, item.key_size, 0, 0, &value) != L1_HIT)
+        if (l1_hit(l1, item.key, item.key_size, 0, &value) != L1_HIT)
             misses += l1_put(l1, &item, NULL, NULL) == TIERCE_OK;
     }
     l1_destroy(l1);

@@ -8,7 +8,7 @@
 
 _Static_assert(TIERCE_MAX_KEY_SIZE <= UINT16_MAX, "a key's size must fit its two bytes");
 
-static inline bool base_key_list_add(struct base_buffer *list, tierce_key key)
+static inline bool core_key_list_add(struct base_buffer *list, tierce_key key)
 {
     uint16_t size = (uint16_t)key.size;
     return base_buffer_append(list, &size, sizeof size) &&
@@ -16,7 +16,7 @@ static inline bool base_key_list_add(struct base_buffer *list, tierce_key key)
 }
 
 /* Takes the first key off *rest, which may hold any bytes. False if there is no whole key. */
-static inline bool base_key_list_next(tierce_key *rest, tierce_key *key)
+static inline bool core_key_list_next(tierce_key *rest, tierce_key *key)
 {
     uint16_t size;
     if (rest->size < sizeof size)
@@ -29,8 +29,8 @@ static inline bool base_key_list_next(tierce_key *rest, tierce_key *key)
     return true;
 }
 
-/* The whole of a list, for base_key_list_next. */
-static inline tierce_key base_key_list_all(const struct base_buffer *list)
+/* The whole of a list, for core_key_list_next. */
+static inline tierce_key core_key_list_all(const struct base_buffer *list)
 {
     return (tierce_key){list->data, list->size};
 }

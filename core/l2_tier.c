@@ -1,4 +1,4 @@
-#include "core/shared.h"
+#include "core/l2_tier.h"
 
 #include <stdlib.h>
 
@@ -158,7 +158,7 @@ bool core_l2_record_stands(const struct core_view *view, uint64_t id,
 void core_l2_keep_alive(const struct core_view *view, uint64_t id, uint64_t born_ms,
                         uint64_t expires_ms)
 {
-    if (!view->l2 || !core_l2_lock(view->seat))
+    if (!core_l2_lock(view->seat))
         return;
     struct l2_terms terms;
     if (l2_get_terms(view->l2, id, &terms) == TIERCE_OK && terms.born_ms == born_ms &&

@@ -1,0 +1,44 @@
+/* Hints to the compiler and the processor. None changes what a program does. */
+#pragma once
+
+#include <stddef.h>
+
+#include "base/util.h"
+
+#define BASE_LIKELY(condition) __builtin_expect(!!(condition), true)
+#define BASE_UNLIKELY(condition) __builtin_expect(!!(condition), false)
+
+/* A flat function inlines all that it calls from its own file, but for those apart or rare. */
+#define BASE_FLAT __attribute__((flatten))
+#define BASE_APART __attribute__((noinline))
+#define BASE_RARE __attribute__((cold, noinline))
+
+/* a < b ? below : otherwise, where a compiler's branch would often be guessed wrong. */
+static inline uint64_t base_pick_below(uint64_t a, uint64_t b, uint64_t below, uint64_t otherwise)
+{
+#ifdef __x86_64__
+    __asm__("cmp %2, %1; cmovb %3, %0" : "+r"(otherwise) : "r"(a), "re"(b), "r"(below) : "cc");
+    return otherwise;
+#else
+    return a < b ? below : otherwise;
+#endif
+}
+
+static inline void base_prefetch(const void *start, size_t lines)
+{
+    for (size_t i = 0; i < lines; i++)
+        __builtin_prefetch((const char *)start + i * BASE_CACHE_LINE);
+}
+
+/* Also takes them from other processors' caches, which compilers do only for a known model. */
+static inline void base_prefetch_to_write(const void *start, size_t lines)
+{
+    for (size_t i = 0; i < lines; i++) {
+        const char *line = (const char *)start + i * BASE_CACHE_LINE;
+#ifdef __x86_64__
+        __asm__("prefetchw (%0)" : : "r"(line));
+#else
+        __builtin_prefetch(line, 1);
+#endif
+    }
+}
