@@ -146,7 +146,7 @@ def values(stage: Stage) -> Lines:
         config = props.config(stage, capacity, props.new_l2(stage), broker)
         scores = stage.match([local(US, "local-tierce", ["one"], capacity, requests, keys,
                                     config=config),
-                              *peers(stage, ["one"], capacity, requests, keys)], rounds=3)
+                              *peers(stage, ["one"], capacity, requests, keys)], rounds=7)
         yield from versus(f"L1 hit, {entries:,} values of {title}", RATE,
                           scores.medians("one", "rate"))
 

@@ -62,7 +62,7 @@ def parse_arguments() -> argparse.Namespace:
         help="only the contestants with this in their name, such as tierce; may be repeated")
     add("--round", action="append", default=[], metavar="KIND",
         help="only this kind of round, such as one, two, many or put; may be repeated")
-    add("--rounds", type=int, metavar="N", help="rounds of each kind (default: up to 7)")
+    add("--rounds", type=int, metavar="N", help="rounds of each kind (default: up to 15)")
     add("--seconds", type=float, help="the length of a round (default: 0.08)")
     add("--perf", action="store_true", help="run `perf record` over the rounds, not the set-up")
     add("--write", action="store_true", help="rewrite docs/performance.md's tables and chart")

@@ -203,7 +203,7 @@ class Stage(contextlib.ExitStack):
         time.sleep(1)
         return perf
 
-    def match(self, players: Iterable[Player], rounds: int = 7) -> Scores:
+    def match(self, players: Iterable[Player], rounds: int = 15) -> Scores:
         """Sets the players up, then has them take turns at each kind of round. A player that
         fails is started afresh for the next kind."""
         settings, scores = self.settings, Scores()
