@@ -26,7 +26,7 @@ struct runner {
     local_play_fn *play;
     unsigned index, threads;
     size_t block, gets, misses;
-    uint64_t elapsed_ns;
+    uint64_t duration_ns;
 };
 
 static void *run(void *arg)
@@ -39,27 +39,37 @@ static void *run(void *arg)
         self->misses += self->play(cache, block, scratch[self->index]);
         self->gets += block->count;
         self->block += self->threads;
-        self->elapsed_ns = player_now_ns() - start_ns;
-    } while (self->elapsed_ns < player_round_ns());
+    } while (player_now_ns() - start_ns < self->duration_ns);
     return NULL;
+}
+
+/* Returns the number of gets, and adds to *misses. */
+static size_t run_threads(local_play_fn *play, unsigned threads, uint64_t duration_ns,
+                          size_t *misses)
+{
+    struct runner runners[MAX_THREADS];
+    for (unsigned i = 0; i < threads; i++) {
+        runners[i] = (struct runner){.play = play,
+                                     .index = i,
+                                     .threads = threads,
+                                     .block = next_block + i,
+                                     .duration_ns = duration_ns};
+        player_require(pthread_create(&runners[i].thread, NULL, run, &runners[i]) == 0);
+    }
+    size_t gets = 0;
+    for (unsigned i = 0; i < threads; i++) {
+        pthread_join(runners[i].thread, NULL);
+        gets += runners[i].gets;
+        *misses += runners[i].misses;
+        next_block = base_max(next_block, runners[i].block);
+    }
+    return gets;
 }
 
 void local_time(local_play_fn *play, unsigned threads)
 {
-    struct runner runners[MAX_THREADS];
     uint64_t start_ns = player_now_ns();
-    for (unsigned i = 0; i < threads; i++) {
-        runners[i] =
-            (struct runner){.play = play, .index = i, .threads = threads, .block = next_block + i};
-        player_require(pthread_create(&runners[i].thread, NULL, run, &runners[i]) == 0);
-    }
-    size_t gets = 0, misses = 0;
-    for (unsigned i = 0; i < threads; i++) {
-        pthread_join(runners[i].thread, NULL);
-        gets += runners[i].gets;
-        misses += runners[i].misses;
-        next_block = base_max(next_block, runners[i].block);
-    }
+    size_t misses = 0, gets = run_threads(play, threads, player_round_ns(), &misses);
     player_figure("rate", (double)gets * 1e9 / (double)(player_now_ns() - start_ns));
     player_figure("hits", 1 - (double)misses / (double)gets);
     if (all_hit && misses)
@@ -91,14 +101,11 @@ static void fill(struct workload keys, double empty_bytes)
                   (player_resident_bytes() - empty_bytes - (double)payload) / (double)entries);
 }
 
-/* Plays until the cache is full and its policy has settled. */
+/* Plays until the cache is full and has settled, to its policy and to having two threads. */
 static void settle(size_t capacity)
 {
-    for (size_t gets = 0; gets < base_max(6 * capacity, 500000); next_block++) {
-        const struct block *block = &requests.blocks[next_block % requests.count];
-        local_play(cache, block, scratch[0]);
-        gets += block->count;
-    }
+    for (size_t gets = 0, misses = 0; gets < base_max(6 * capacity, 500000);)
+        gets += run_threads(local_play, MAX_THREADS, 20000000, &misses);
 }
 
 int main(int argc, char **argv)
