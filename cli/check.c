@@ -76,12 +76,14 @@ static tierce_status add_evictions(struct report *report, const struct base_conf
     tierce_status status = TIERCE_OK;
     if (strcmp(argument, "-") == 0) {
         status = cli_read_input("-", &input, BASE_MAX_EVENT_SIZE + sizeof BASE_BOM);
-        size_t bom_size = base_bom_size(input.data, input.size);
-        event = input.data + bom_size;
-        size = input.size - bom_size;
+        event = input.data;
+        size = input.size;
     }
-    if (status == TIERCE_OK)
-        status = base_event_check(topic, strlen(topic), event, size);
+    if (status == TIERCE_OK) {
+        size_t bom_size = base_bom_size(event, size);
+        event += bom_size;
+        status = base_event_check(topic, strlen(topic), event, size - bom_size);
+    }
     if (status == TIERCE_OK) {
         cJSON *evictions = added(report, cJSON_AddArrayToObject(report->root, "evictions"));
         for (size_t i = 0; i < config->rule_count; i++)

@@ -137,6 +137,8 @@ static tierce_status take_part(const struct cli_request *request, struct base_co
 int cli_request_observe(const struct cli_request *request,
                         tierce_status (*look)(const struct cli_request *request, tierce *t))
 {
+    if (request->command && request->command[0])
+        return cli_usage("\"%s\" is one argument too many", request->command[0]);
     struct base_config whole, part;
     tierce_status status = base_config_read(request->config_path, &whole);
     if (status != TIERCE_OK)

@@ -59,6 +59,11 @@ START_TEST(an_event_shows_what_it_would_evict)
     const struct command *result =
         run_tierce("check", "--config", config, events[_i].topic, events[_i].json);
     ck_assert_str_eq(assert_exit(result, CLI_DONE)->out.data, events[_i].output);
+
+    char marked[1024];
+    snprintf(marked, sizeof marked, "\xef\xbb\xbf%s", events[_i].json);
+    result = run_tierce("check", "--config", config, events[_i].topic, marked);
+    ck_assert_str_eq(assert_exit(result, CLI_DONE)->out.data, events[_i].output);
 }
 END_TEST
 

@@ -99,6 +99,9 @@ START_TEST(what_cannot_be_looked_at_is_refused_with_the_reason)
         assert_exit(run_tierce("explain", "--config", unused, "d", "a"), CLI_USAGE)->err.data,
         "there is no cache \"d\"");
     assert_exit(run_tierce("explain", "--config", unused, "c"), CLI_USAGE);
+    assert_contains(
+        assert_exit(run_tierce("stats", "--config", unused, "--", "c"), CLI_USAGE)->err.data,
+        "one argument too many");
     assert_exit(run_tierce("stats", "--config", unused, "--json", "--prometheus"), CLI_USAGE);
 }
 END_TEST
