@@ -22,12 +22,13 @@ static inline uint64_t base_max(uint64_t a, uint64_t b)
 #define base_peek(word) atomic_load_explicit(word, memory_order_relaxed)
 #define base_poke(word, value) atomic_store_explicit(word, value, memory_order_relaxed)
 
-/* Raises *word to at least `value`. */
-static inline void base_raise(_Atomic uint64_t *word, uint64_t value)
+/* Raises *word to at least `value`. Returns by how much. */
+static inline uint64_t base_raise(_Atomic uint64_t *word, uint64_t value)
 {
     uint64_t seen = atomic_load(word);
     while (seen < value && !atomic_compare_exchange_weak(word, &seen, value))
         ;
+    return value - base_min(seen, value);
 }
 
 /* Lowers *word to at most `value`. True if it was higher. */

@@ -12,11 +12,9 @@ void host_add_totals(struct host *host, unsigned cache, const uint64_t *counts,
                      _Atomic uint64_t *added, unsigned count)
 {
     for (unsigned i = 0; i < count; i++) {
-        uint64_t before = added[i];
-        while (before < counts[i] && !atomic_compare_exchange_weak(&added[i], &before, counts[i]))
-            ;
-        if (before < counts[i])
-            host->control->caches[cache].totals[i] += counts[i] - before;
+        uint64_t more = base_raise(&added[i], counts[i]);
+        if (more)
+            host->control->caches[cache].totals[i] += more;
     }
 }
 

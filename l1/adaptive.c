@@ -302,7 +302,7 @@ static void enqueue(struct l1_lane *lane, l1_ref ref, bool to_main)
     }
 }
 
-BASE_FLAT static void take_in(struct l1_lane *lane, struct l1_arrival arrival)
+BASE_FLAT static void insert(struct l1_lane *lane, struct l1_arrival arrival)
 {
     struct l1_ghost ghost = arrive(lane, arrival.hash);
     if (l1_lane_has_room(lane, 1, arrival.charge)) {
@@ -326,7 +326,7 @@ static unsigned heat(struct l1_node *node)
 const struct l1_policy l1_adaptive = {
     .bytes_per_entry = GHOSTS_PER_ENTRY * sizeof(struct l1_ghost_bucket) / L1_BUCKET_GHOSTS,
     .many_lanes = true,
-    .insert = take_in,
+    .insert = insert,
     .victim = victim,
     .remove = take_out,
     .moved = moved,

@@ -25,7 +25,8 @@ static inline struct l1_hold l1_try_key(struct l1_lane *lane, uint64_t hash, con
     base_lock *key_lock = lane->l1->lane_count > 1 ? &l1_home(table, hash)->lock : NULL;
     if (key_lock)
         base_take_lock(key_lock, BASE_HELD);
-    return (struct l1_hold){lane, key_lock, l1_table_find(table, hash, key, key_size)};
+    return (struct l1_hold){lane, key_lock,
+                            l1_table_probe(table, hash, &(tierce_key){key, key_size})};
 }
 
 /* Exchanges the locks until the lane is that of the key's node. */

@@ -1,5 +1,7 @@
-/* A lane's quota, and the life of its nodes from removal to reuse. lane.h has the locking rules. */
+/* Lanes, and the life of their nodes from removal to reuse. lane.h has the locking rules. */
 #include "l1/lane.h"
+
+#include "l1/quota.h"
 
 bool l1_lane_add(struct l1 *l1)
 {

@@ -31,7 +31,7 @@ void l1_read_end(void)
 static struct l1_node *find(struct l1 *l1, const void *key, size_t key_size)
 {
     uint64_t hash = l1_hash(&l1->index.hasher, key, key_size);
-    l1_ref ref = l1_table_find(l1_index_table(&l1->index), hash, key, key_size);
+    l1_ref ref = l1_table_probe(l1_index_table(&l1->index), hash, &(tierce_key){key, key_size});
     return ref ? l1_node(ref) : NULL;
 }
 
@@ -45,31 +45,14 @@ struct l1_entry *l1_find(struct l1 *l1, const void *key, size_t key_size, struct
     return body ? (void *)((char *)body + 1) : (void *)node;
 }
 
-uint64_t l1_prepare_put(struct l1 *l1, const void *key, size_t key_size)
-{
-    uint64_t hash = l1_hash(&l1->index.hasher, key, key_size);
-    l1_ghost_prefetch(&l1->ghosts, hash);
-    struct l1_thread *self = l1_enter();
-    if (self) {
-        base_prefetch_to_write(l1_home(l1_index_table(&l1->index), hash), 1);
-        l1_leave(self);
-    }
-    return hash;
-}
-
 bool l1_lacks(struct l1 *l1, uint64_t hash)
 {
     struct l1_thread *self = l1_enter();
     if (!self)
         return false;
-    struct l1_table *table = l1_index_table(&l1->index);
-    struct l1_bucket *home = l1_home(table, hash), *bucket = home;
-    unsigned matches;
-    while (!(matches = l1_match(bucket, l1_tag(hash))) && base_peek(&bucket->overflow) &&
-           (bucket = l1_next_bucket(table, bucket)) != home)
-        ;
+    bool lacks = !l1_table_probe(l1_index_table(&l1->index), hash, NULL);
     l1_leave(self);
-    return !matches;
+    return lacks;
 }
 
 static bool cleared_during_read(struct l1 *l1)
@@ -98,52 +81,6 @@ void l1_touch(struct l1 *l1, struct l1_entry *entry, uint8_t stamp)
     if (base_peek(&node->stamp) != stamp)
         base_poke(&node->stamp, stamp);
     l1_count_hit(l1, node, l1_local(l1, l1_self));
-}
-
-/* The node that is probably the key's, or NULL. */
-static struct l1_node *guess(struct l1_table *table, uint64_t hash)
-{
-    struct l1_bucket *bucket = l1_home(table, hash);
-    unsigned matches = l1_match(bucket, l1_tag(hash));
-    if (!matches && base_peek(&bucket->overflow))
-        matches = l1_match(bucket = l1_next_bucket(table, bucket), l1_tag(hash));
-    l1_ref ref = matches ? atomic_load(&bucket->refs[__builtin_ctz(matches)]) : 0;
-    return ref ? l1_node(ref) : NULL;
-}
-
-static void prefetch_rest(struct l1_node *node, size_t lines_done)
-{
-    size_t lines = l1_node_sizes(node).slot / BASE_CACHE_LINE + 2;
-    if (node->shape == L1_BOXED)
-        l1_prefetch_body(node);
-    else if (lines > lines_done)
-        base_prefetch((char *)node + lines_done * BASE_CACHE_LINE, lines - lines_done);
-}
-
-void l1_prefetch(struct l1 *l1, const tierce_key *keys, size_t count)
-{
-    struct l1_thread *self = l1_enter();
-    if (!self)
-        return;
-    struct l1_table *table = l1_index_table(&l1->index);
-    uint64_t hashes[L1_PREFETCH_KEYS];
-    for (size_t i = 0; i < count; i++) {
-        bool valid = keys[i].data && keys[i].size <= TIERCE_MAX_KEY_SIZE;
-        hashes[i] = valid ? l1_hash(&l1->index.hasher, keys[i].data, keys[i].size) : 0;
-        base_prefetch(l1_home(table, hashes[i]), 1);
-    }
-
-    /* A masked copy waits for every line under its vectors, however short the value. */
-    bool all_short = !base_peek(&l1->size_hint);
-    size_t lines = all_short ? 4 : 6;
-    struct l1_node *nodes[L1_PREFETCH_KEYS];
-    for (size_t i = 0; i < count; i++)
-        if ((nodes[i] = guess(table, hashes[i])))
-            base_prefetch(nodes[i], lines);
-    for (size_t i = 0; i < count && !all_short; i++)
-        if (nodes[i])
-            prefetch_rest(nodes[i], lines);
-    l1_leave(self);
 }
 
 void l1_set_plain(struct l1 *l1, uint8_t stamp, uint64_t floor)

@@ -1,6 +1,7 @@
 /* Walks the entries in the order of their hashes, which no resize changes. Each bucket is one
  * read; a lock is taken only to evict. */
 #include "l1/hold.h"
+#include "l1/quota.h"
 
 struct scan {
     struct l1 *l1;

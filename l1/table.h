@@ -100,15 +100,14 @@ static inline unsigned l1_match(struct l1_bucket *bucket, uint8_t tag)
 #endif
 }
 
-/* Inside a read. Zero if the key is absent. */
-static inline l1_ref l1_table_find(struct l1_table *table, uint64_t hash, const void *key,
-                                   size_t key_size)
+/* Inside a read. Zero if the key is absent. With no `key`, any node with the hash's tag will do. */
+static inline l1_ref l1_table_probe(struct l1_table *table, uint64_t hash, const tierce_key *key)
 {
     struct l1_bucket *home = l1_home(table, hash), *bucket = home;
     do {
         for (unsigned matches = l1_match(bucket, l1_tag(hash)); matches; matches &= matches - 1) {
             l1_ref ref = atomic_load(&bucket->refs[__builtin_ctz(matches)]);
-            if (ref && l1_node_has_key(l1_node(ref), key, key_size))
+            if (ref && (!key || l1_node_has_key(l1_node(ref), key->data, key->size)))
                 return ref;
         }
     } while (base_peek(&bucket->overflow) && (bucket = l1_next_bucket(table, bucket)) != home);

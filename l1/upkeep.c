@@ -2,7 +2,7 @@
  * a time. Puts do enough of it to keep up with themselves. lane.h has the locking rules. */
 #include <unistd.h>
 
-#include "l1/lane.h"
+#include "l1/quota.h"
 
 enum {
     MIN_LANE_ENTRIES = 1024,

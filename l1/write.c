@@ -1,6 +1,7 @@
 /* Puts and removals. lane.h has the locking rules. */
 #include "base/status.h"
 #include "l1/hold.h"
+#include "l1/quota.h"
 
 enum {
     LARGE_BODY_SIZE = 32 << 10,
@@ -60,7 +61,7 @@ static bool count_turn(struct l1_lane *lane, int64_t charge)
 }
 
 /* Hands the policy a node that is already in the index. */
-static void enter_queue(struct l1_lane *lane, const struct put *put, l1_ref ref)
+static void enqueue(struct l1_lane *lane, const struct put *put, l1_ref ref)
 {
     lane->evicted_in_turn |= !l1_lane_has_room(lane, 1, put->charge);
     lane->l1->policy->insert(lane, (struct l1_arrival){put->hash, ref, (uint32_t)put->charge});
@@ -107,12 +108,12 @@ static enum outcome store(struct l1_hold hold, struct put *put)
     put->body = NULL;
 
     if (!hold.ref) {
-        enter_queue(lane, put, ref);
+        enqueue(lane, put, ref);
     } else if (l1_lane_has_room(lane, 0, growth)) {
         replace(lane, hold.ref, ref);
     } else { /* It comes as a new key, so that it cannot be its own victim. */
         l1_lane_forget(lane, hold.ref);
-        enter_queue(lane, put, ref);
+        enqueue(lane, put, ref);
     }
     return STORED;
 }
