@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <time.h>
 
 #include "base/util.h"
 #include "bench/client.h"
@@ -30,28 +31,32 @@ static size_t entries_held(void)
 
 static _Atomic bool watching;
 
-/* One thread's. A batch of calls is put down to the kernel if the thread had a page fault or lost
- * its CPU during it, but never slept, as it would have in a long wait for a lock. */
+/* One thread's, looked at after each batch of calls. A delay is the cache's own if the thread
+ * slept, as it does in any long wait for a lock, or if it ran all the while with no page fault. */
 struct delays {
-    uint64_t longest_ns, longest_own_ns, longest_in_batch_ns;
+    uint64_t longest_ns, longest_own_ns, longest_in_batch_ns, cpu_ns;
     size_t calls, slow, slow_own; /* batches with a call of over a millisecond */
     struct rusage usage;
 };
 
 static void end_batch(struct delays *delays)
 {
-    struct rusage before = delays->usage, *now = &delays->usage;
-    player_require(getrusage(RUSAGE_THREAD, now) == 0);
-    bool own = now->ru_nvcsw != before.ru_nvcsw ||
-               (now->ru_nivcsw == before.ru_nivcsw && now->ru_minflt == before.ru_minflt);
-    uint64_t longest_ns = delays->longest_in_batch_ns;
+    struct delays before = *delays;
+    struct timespec cpu;
+    player_require(clock_gettime(CLOCK_THREAD_CPUTIME_ID, &cpu) == 0 &&
+                   getrusage(RUSAGE_THREAD, &delays->usage) == 0);
+    delays->cpu_ns = (uint64_t)cpu.tv_sec * SECOND_NS + (uint64_t)cpu.tv_nsec;
+
+    uint64_t longest_ns = delays->longest_in_batch_ns, own_ns = 0;
+    if (delays->usage.ru_nvcsw != before.usage.ru_nvcsw)
+        own_ns = longest_ns;
+    else if (delays->usage.ru_minflt == before.usage.ru_minflt)
+        own_ns = base_min(longest_ns, delays->cpu_ns - before.cpu_ns);
     delays->longest_in_batch_ns = 0;
     delays->longest_ns = base_max(delays->longest_ns, longest_ns);
+    delays->longest_own_ns = base_max(delays->longest_own_ns, own_ns);
     delays->slow += longest_ns > 1000000;
-    if (own) {
-        delays->longest_own_ns = base_max(delays->longest_own_ns, longest_ns);
-        delays->slow_own += longest_ns > 1000000;
-    }
+    delays->slow_own += own_ns > 1000000;
 }
 
 static void note(struct delays *delays, uint64_t start_ns)

@@ -13,10 +13,12 @@
 #include "host/journal.h"
 #include "host/loads.h"
 #include "host/registry.h"
+#include "l1/l1.h"
 
 enum {
     STUCK_MS = 10000,
     FIRST_RETRY_MS = 2000,
+    FILLING_ENTRIES = 16384,   /* more in one tick */
     TICKS_TO_KEEP_A_SEAT = 240 /* counted, not timed, so that a stop does not shorten it */
 };
 
@@ -24,6 +26,7 @@ struct keeper {
     tierce *handle;
     uint64_t l2_missing_since_ms, l2_patience_ms;
     struct core_watch memory;
+    uint64_t entries[BASE_MAX_CACHES]; /* in each L1, at the last tick */
 };
 
 static bool has_room(const struct host *host)
@@ -78,13 +81,23 @@ static void release_old_seats(struct core_seat *seat)
         }
 }
 
-static void tend_cache(tierce_cache *cache)
+/* Such a cache has no memory to give back, and its puts keep up with its resizing. To help with
+ * that would only make them wait. */
+static bool is_filling(struct keeper *keeper, const tierce_cache *cache)
+{
+    struct l1_stats stats;
+    l1_get_stats(cache->l1, &stats);
+    uint64_t before = keeper->entries[cache->index];
+    keeper->entries[cache->index] = stats.entries;
+    return stats.entries > before + FILLING_ENTRIES;
+}
+
+static void tend_cache(struct keeper *keeper, tierce_cache *cache)
 {
     struct core_view view;
     /* Following even an unmoved pulse picks up a change whose maker was killed part-way. */
-    if (core_see(cache, &view) != TIERCE_OK || !core_follow(&view))
-        return;
-    core_release_memory(cache);
+    if (core_see(cache, &view) == TIERCE_OK && core_follow(&view) && !is_filling(keeper, cache))
+        core_release_memory(cache);
 }
 
 /* The work that keeps its own time, between ticks too. Returns how long it can wait. */
@@ -112,7 +125,7 @@ static void tick(struct keeper *keeper, uint64_t now_ms)
     if (seat->host.directory)
         mend_host(keeper, seat, now_ms);
     for (unsigned i = 0; i < t->cache_count; i++)
-        tend_cache(t->caches[i]);
+        tend_cache(keeper, t->caches[i]);
     release_old_seats(seat);
     core_judge_audits(t);
     core_share_figures(seat);

@@ -72,8 +72,8 @@ def huge(stage: Stage) -> Lines:
         yield from alone(
             title, TIME, figure("longest"), goal=None if kind in ("quiet", "touch") else 1e6,
             note=notes(listing("over 1 ms", COUNT, figure("slow")),
-                       listing("of those, not the kernel's", COUNT, figure("slow_own")),
-                       listing("longest not the kernel's", TIME, figure("longest_own")),
+                       listing("of those, its own", COUNT, figure("slow_own")),
+                       listing("longest of its own", TIME, figure("longest_own")),
                        listing("reclaimed", SHARE, scores.medians(kind, "reclaimed"))))
 
     for kind, phase in phases.items():
