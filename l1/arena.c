@@ -67,8 +67,11 @@ static char *map_aligned(size_t size)
     return start + lead;
 }
 
+/* Never the first chunk, so that a process with few entries stays small. To make it huge once it is
+ * full would stop its readers for a millisecond or two. */
 static void set_huge(size_t index, bool huge)
 {
+    huge &= index > first_chunk;
     chunk_at(index)->huge = huge;
     madvise(memory_at(index), L1_CHUNK_SIZE, huge ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
 }
@@ -84,7 +87,7 @@ static bool add_chunk(size_t index)
     l1_chunk_bias[index] = (uintptr_t)memory - index * L1_CHUNK_SIZE;
     l1_chunk_pages[index] = chunk->pages;
     end_chunk = base_max(end_chunk, index + 1);
-    set_huge(index, index > first_chunk); /* a process with few entries stays small */
+    set_huge(index, true);
     return true;
 }
 
