@@ -8,8 +8,8 @@
 #define BASE_LIKELY(condition) __builtin_expect(!!(condition), true)
 #define BASE_UNLIKELY(condition) __builtin_expect(!!(condition), false)
 
-/* A flat function inlines all that it calls from its own file, but for those apart or rare. */
-#define BASE_FLAT __attribute__((flatten))
+/* What is part of a hot path, and what is not. `flatten` would stall a build with -flto. */
+#define BASE_INLINE __attribute__((always_inline)) static inline
 #define BASE_APART __attribute__((noinline))
 #define BASE_RARE __attribute__((cold, noinline))
 

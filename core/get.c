@@ -22,8 +22,8 @@ void tierce_value_free(tierce_value *value)
     *value = (tierce_value){0};
 }
 
-static void prepare(struct core_request *request, tierce_key key, const tierce_get_options *options,
-                    tierce_value *value)
+BASE_INLINE void prepare(struct core_request *request, tierce_key key,
+                         const tierce_get_options *options, tierce_value *value)
 {
     core_reset_value(value);
     request->key = (tierce_key){key.size ? key.data : "", key.size};
@@ -35,9 +35,9 @@ static void prepare(struct core_request *request, tierce_key key, const tierce_g
     request->status = core_check_key(key.data, key.size);
 }
 
-static tierce_status begin_at(uint64_t now_ms, struct core_request *request, tierce_cache *cache,
-                              tierce_key key, const tierce_get_options *options,
-                              tierce_value *value)
+BASE_INLINE tierce_status begin_at(uint64_t now_ms, struct core_request *request,
+                                   tierce_cache *cache, tierce_key key,
+                                   const tierce_get_options *options, tierce_value *value)
 {
     if (!cache || !value)
         return base_fail(TIERCE_INVALID, "the %s is NULL", cache ? "value" : "cache");
@@ -58,7 +58,7 @@ static bool can_load(const struct core_request *request)
 }
 
 /* True if the tiers answered the request. */
-static bool get_cached(struct core_request *request, bool not_in_l1)
+BASE_INLINE bool get_cached(struct core_request *request, bool not_in_l1)
 {
     tierce_cache *cache = request->view.cache;
     /* A stale value needs a refresh behind it, and only the cache's own origin outlives the get. */
@@ -95,7 +95,7 @@ static void leave_ticket(struct core_request *request)
 }
 
 /* After a failed load: stale-if-error, or an empty value. */
-static void fall_back(struct core_request *request)
+BASE_INLINE void fall_back(struct core_request *request)
 {
     tierce_status failure = request->status;
     if (failure == TIERCE_OK)
@@ -112,7 +112,7 @@ static void fall_back(struct core_request *request)
         core_count(cache, stale_hits, 1);
 }
 
-static void get_missing(struct core_request *request)
+BASE_INLINE void get_missing(struct core_request *request)
 {
     if (!can_load(request)) {
         leave_ticket(request);
@@ -122,9 +122,9 @@ static void get_missing(struct core_request *request)
     fall_back(request);
 }
 
-BASE_FLAT tierce_status core_get(tierce_cache *cache, const void *key, size_t key_size,
-                                 const tierce_get_options *options, tierce_value *value,
-                                 struct core_glance glance)
+tierce_status core_get(tierce_cache *cache, const void *key, size_t key_size,
+                       const tierce_get_options *options, tierce_value *value,
+                       struct core_glance glance)
 {
     /* The key may be the last result in the same value, which the get will overwrite. */
     char copy[TIERCE_MAX_KEY_SIZE];

@@ -18,10 +18,8 @@ static inline bool is_plain(tierce_cache *cache, uint64_t now_ms)
 typedef enum l1_finding hit_fn(struct l1 *l1, const void *key, size_t key_size, uint64_t now_ms,
                                tierce_value *value);
 
-#define INLINE __attribute__((always_inline)) static inline
-
-INLINE enum l1_finding answer(hit_fn *hit, tierce_cache *cache, const void *key, size_t key_size,
-                              uint64_t now_ms, tierce_value *value)
+BASE_INLINE enum l1_finding answer(hit_fn *hit, tierce_cache *cache, const void *key,
+                                   size_t key_size, uint64_t now_ms, tierce_value *value)
 {
     enum l1_finding finding =
         BASE_LIKELY(key) ? hit(cache->l1, key, key_size, now_ms, value) : L1_PASSED_OVER;
@@ -32,8 +30,8 @@ INLINE enum l1_finding answer(hit_fn *hit, tierce_cache *cache, const void *key,
     return finding;
 }
 
-INLINE tierce_status get(hit_fn *hit, tierce_cache *cache, const void *key, size_t key_size,
-                         const tierce_get_options *options, tierce_value *value)
+BASE_INLINE tierce_status get(hit_fn *hit, tierce_cache *cache, const void *key, size_t key_size,
+                              const tierce_get_options *options, tierce_value *value)
 {
     uint64_t now_ms = base_now_ms();
     enum l1_finding finding = L1_PASSED_OVER;
@@ -45,8 +43,8 @@ INLINE tierce_status get(hit_fn *hit, tierce_cache *cache, const void *key, size
                           (struct core_glance){now_ms, finding == L1_ABSENT});
 }
 
-INLINE tierce_status get_many(hit_fn *hit, tierce_cache *cache, const tierce_key *keys,
-                              size_t count, tierce_value *values, tierce_status *statuses)
+BASE_INLINE tierce_status get_many(hit_fn *hit, tierce_cache *cache, const tierce_key *keys,
+                                   size_t count, tierce_value *values, tierce_status *statuses)
 {
     uint64_t now_ms = base_now_ms();
     bool plain = is_plain(cache, now_ms), all = true;

@@ -96,7 +96,7 @@ BASE_RARE static enum step meet(struct load *load, struct origin_flight *other, 
                                                                                    : AGAIN;
 }
 
-static enum step board(struct load *load, bool may_wait)
+BASE_INLINE enum step board(struct load *load, bool may_wait)
 {
     const struct core_request *request = load->request;
     struct origin_flights *flights = &request->view.cache->flights;
@@ -149,7 +149,7 @@ BASE_RARE static enum step await_other_process(struct load *load,
 
 /* With the flight in hand. The last look comes after the ticket and the claim, so that no load or
  * put can have finished unseen in between. */
-static enum step claim(struct load *load, bool alone, bool may_wait)
+BASE_INLINE enum step claim(struct load *load, bool alone, bool may_wait)
 {
     struct core_request *request = load->request;
     const struct core_view *view = &request->view;
@@ -166,7 +166,7 @@ static enum step claim(struct load *load, bool alone, bool may_wait)
     return found ? abandon(load, ANSWERED) : LEAD;
 }
 
-static _Atomic uint32_t *try_for_permit(const struct core_view *view, bool reclaim)
+BASE_INLINE _Atomic uint32_t *try_for_permit(const struct core_view *view, bool reclaim)
 {
     return host_take_permit(view->host, view->number, (unsigned)view->cache->config.max_loads,
                             base_thread()->number + 5 * view->host->member, reclaim);
@@ -187,7 +187,7 @@ BASE_RARE static _Atomic uint32_t *await_permit(struct core_request *request)
 }
 
 /* A load inside another's callback needs none, or a full cap could wait on itself. */
-static bool take_permit(struct core_request *request, _Atomic uint32_t **permit)
+BASE_INLINE bool take_permit(struct core_request *request, _Atomic uint32_t **permit)
 {
     *permit = NULL;
     return base_thread()->loading || (*permit = try_for_permit(&request->view, false)) ||
@@ -197,8 +197,8 @@ static bool take_permit(struct core_request *request, _Atomic uint32_t **permit)
 /* ---- Calling the origin ---- */
 
 /* Leaves each request's status, and returns the permit, if there is one. */
-static void ask(struct load *loads, size_t count, tierce_key *keys, tierce_reply **replies,
-                _Atomic uint32_t *permit)
+BASE_INLINE void ask(struct load *loads, size_t count, tierce_key *keys, tierce_reply **replies,
+                     _Atomic uint32_t *permit)
 {
     struct core_request *first = loads->request;
     const struct core_origin *origin = first->view.cache->origin;
@@ -235,7 +235,7 @@ tierce_status core_ask_origin(const struct core_view *view, tierce_key key, tier
     return request.status;
 }
 
-static void count_loads(tierce_cache *cache, size_t count, uint64_t took_us)
+BASE_INLINE void count_loads(tierce_cache *cache, size_t count, uint64_t took_us)
 {
     unsigned bucket = 0;
     for (uint64_t bound_us = BASE_FIRST_BUCKET_US;
@@ -248,7 +248,7 @@ static void count_loads(tierce_cache *cache, size_t count, uint64_t took_us)
         cache->loads_are_quick = took_us < QUICK_LOAD_US;
 }
 
-static void finish(struct load *load)
+BASE_INLINE void finish(struct load *load)
 {
     struct core_request *request = load->request;
     tierce_status status = request->status;
@@ -267,7 +267,7 @@ static void finish(struct load *load)
 }
 
 /* Completes the request's answer. True if it also made an entry to store. */
-static bool conclude(const struct core_view *view, struct load *load)
+BASE_INLINE bool conclude(const struct core_view *view, struct load *load)
 {
     struct core_request *request = load->request;
     const tierce_reply *reply = &load->reply;
@@ -289,7 +289,7 @@ static bool conclude(const struct core_view *view, struct load *load)
 }
 
 /* `keys` and `replies` are room for the origin's arguments. */
-static void lead(struct load *loads, size_t count, tierce_key *keys, tierce_reply **replies)
+BASE_INLINE void lead(struct load *loads, size_t count, tierce_key *keys, tierce_reply **replies)
 {
     struct core_view *view = &loads->request->view;
     tierce_cache *cache = view->cache;
@@ -341,7 +341,7 @@ BASE_RARE static bool look_again(struct core_request *request)
     return true;
 }
 
-BASE_FLAT void core_load(struct core_request *request)
+void core_load(struct core_request *request)
 {
     struct load load;
     load.request = request;

@@ -119,7 +119,7 @@ static void reset(struct l1_lane *lane)
 
 /* ---- Sizes ---- */
 
-static void set_small_target(struct l1_adaptive_state *state, int64_t target)
+BASE_INLINE void set_small_target(struct l1_adaptive_state *state, int64_t target)
 {
     uint64_t least = base_max(1, state->capacity / 200), most = state->capacity * UINT64_C(9) / 10;
     state->small_target =
@@ -164,7 +164,7 @@ static bool review(struct l1_lane *lane, uint64_t cache_entries)
 
 /* ---- The queues ---- */
 
-static void take_out(struct l1_lane *lane, l1_ref ref)
+BASE_INLINE void take_out(struct l1_lane *lane, l1_ref ref)
 {
     struct l1_adaptive_state *state = &lane->state.adaptive;
     struct l1_node *node = l1_node(ref);
@@ -192,7 +192,7 @@ static void graduate(struct l1_node *node, unsigned to)
 }
 
 /* Turns Main until its front has neither hits nor credit. */
-static l1_ref main_victim(struct l1_lane *lane)
+BASE_INLINE l1_ref main_victim(struct l1_lane *lane)
 {
     struct l1_queue *queue = &lane->queues[MAIN];
     for (unsigned i = 0; i < L1_MAX_SPARED; i++) {
@@ -239,7 +239,7 @@ static bool deserves_main(struct l1_lane *lane, struct l1_ghost ghost)
 }
 
 /* `for_main` if it makes room for a key that will go there. */
-static l1_ref choose(struct l1_lane *lane, bool for_main)
+BASE_INLINE l1_ref choose(struct l1_lane *lane, bool for_main)
 {
     struct l1_queue *small = &lane->queues[SMALL], *main = &lane->queues[MAIN];
     int64_t main_target = main_target_of(lane);
@@ -286,7 +286,7 @@ static void look_ahead(struct l1_lane *lane)
     l1_ghost_prefetch(&l1->ghosts, state->foreseen_hash);
 }
 
-static void enqueue(struct l1_lane *lane, l1_ref ref, bool to_main)
+BASE_INLINE void enqueue(struct l1_lane *lane, l1_ref ref, bool to_main)
 {
     struct l1_adaptive_state *state = &lane->state.adaptive;
     l1_node_set_mark(l1_node(ref), today(state) << USE_SHIFT | (to_main ? IN_MAIN : IN_YOUNG));
@@ -302,7 +302,7 @@ static void enqueue(struct l1_lane *lane, l1_ref ref, bool to_main)
     }
 }
 
-BASE_FLAT static void insert(struct l1_lane *lane, struct l1_arrival arrival)
+static void insert(struct l1_lane *lane, struct l1_arrival arrival)
 {
     struct l1_ghost ghost = arrive(lane, arrival.hash);
     if (l1_lane_has_room(lane, 1, arrival.charge)) {

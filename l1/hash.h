@@ -4,6 +4,7 @@
 
 #include <string.h>
 
+#include "base/cpu.h"
 #include "base/hash.h"
 #include "base/util.h"
 
@@ -48,8 +49,7 @@ static inline uint64_t l1_fold_16(const char *bytes, const uint64_t *secret)
 }
 
 /* Reads from both ends, so that the pieces cover the key whatever its size. */
-__attribute__((always_inline)) static inline uint64_t l1_hash(const struct l1_hasher *hasher,
-                                                              const void *key, size_t key_size)
+BASE_INLINE uint64_t l1_hash(const struct l1_hasher *hasher, const void *key, size_t key_size)
 {
     const uint64_t *secret = hasher->secret;
     const char *start = key;

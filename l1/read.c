@@ -28,7 +28,7 @@ void l1_read_end(void)
     l1_leave(l1_self);
 }
 
-static struct l1_node *find(struct l1 *l1, const void *key, size_t key_size)
+BASE_INLINE struct l1_node *find(struct l1 *l1, const void *key, size_t key_size)
 {
     uint64_t hash = l1_hash(&l1->index.hasher, key, key_size);
     l1_ref ref = l1_table_probe(l1_index_table(&l1->index), hash, &(tierce_key){key, key_size});
@@ -119,8 +119,8 @@ enum l1_finding l1_look(struct l1 *l1, const void *key, size_t key_size, uint64_
     return L1_HIT;
 }
 
-BASE_FLAT enum l1_finding l1_hit(struct l1 *l1, const void *key, size_t key_size, uint64_t now_ms,
-                                 tierce_value *value)
+enum l1_finding l1_hit(struct l1 *l1, const void *key, size_t key_size, uint64_t now_ms,
+                       tierce_value *value)
 {
     struct l1_thread *self = key_size <= TIERCE_MAX_KEY_SIZE ? l1_enter() : NULL;
     if (!self)

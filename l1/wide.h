@@ -7,7 +7,7 @@
 #include <immintrin.h>
 
 #define L1_WIDE __attribute__((target("avx512f,avx512bw,avx512vl,bmi,bmi2")))
-#define L1_WIDE_INLINE L1_WIDE __attribute__((always_inline)) static inline
+#define L1_WIDE_INLINE L1_WIDE BASE_INLINE
 
 L1_WIDE_INLINE __m512i l1_byte_indices(char first)
 {

@@ -45,7 +45,7 @@ BASE_RARE static struct l1_lane *lock_another_lane(struct l1 *l1, struct l1_loca
 }
 
 /* Locks the thread's lane, or rather than wait, another. */
-static struct l1_lane *lock_lane(struct l1 *l1, struct l1_local *local, uint8_t kind)
+BASE_INLINE struct l1_lane *lock_lane(struct l1 *l1, struct l1_local *local, uint8_t kind)
 {
     struct l1_lane *lane = l1->lanes[local->lane < l1->lane_count ? local->lane : 0];
     uint8_t holder = base_try_lock(&lane->lock, kind);
@@ -61,7 +61,7 @@ static bool count_turn(struct l1_lane *lane, int64_t charge)
 }
 
 /* Hands the policy a node that is already in the index. */
-static void enqueue(struct l1_lane *lane, const struct put *put, l1_ref ref)
+BASE_INLINE void enqueue(struct l1_lane *lane, const struct put *put, l1_ref ref)
 {
     lane->evicted_in_turn |= !l1_lane_has_room(lane, 1, put->charge);
     lane->l1->policy->insert(lane, (struct l1_arrival){put->hash, ref, (uint32_t)put->charge});
@@ -78,7 +78,7 @@ static void replace(struct l1_lane *lane, l1_ref old, l1_ref ref)
 }
 
 /* Under the key's locks. */
-static enum outcome store(struct l1_hold hold, struct put *put)
+BASE_INLINE enum outcome store(struct l1_hold hold, struct put *put)
 {
     struct l1_lane *lane = hold.lane;
     struct l1 *l1 = lane->l1;
@@ -119,7 +119,7 @@ static enum outcome store(struct l1_hold hold, struct put *put)
 }
 
 /* A thread that cannot read cannot find a key either, so it removes them all. */
-static struct l1_thread *enter_or_clear(struct l1 *l1, enum l1_cause cause)
+BASE_INLINE struct l1_thread *enter_or_clear(struct l1 *l1, enum l1_cause cause)
 {
     struct l1_thread *self = l1_enter();
     if (BASE_UNLIKELY(!self))
@@ -127,7 +127,7 @@ static struct l1_thread *enter_or_clear(struct l1 *l1, enum l1_cause cause)
     return self;
 }
 
-static enum outcome try_put(struct l1 *l1, struct put *put)
+BASE_INLINE enum outcome try_put(struct l1 *l1, struct put *put)
 {
     struct l1_thread *self = enter_or_clear(l1, L1_PRESSURE);
     if (!self)
@@ -220,8 +220,7 @@ BASE_APART static tierce_status put_with_body(struct l1 *l1, struct put put, siz
     return status;
 }
 
-BASE_FLAT tierce_status l1_put(struct l1 *l1, const struct l1_item *item, bool (*admit)(void *arg),
-                               void *arg)
+tierce_status l1_put(struct l1 *l1, const struct l1_item *item, bool (*admit)(void *arg), void *arg)
 {
     struct l1_sizes sizes = l1_item_sizes(item);
     struct put put = {.item = item,
