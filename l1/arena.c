@@ -67,11 +67,15 @@ static char *map_aligned(size_t size)
     return start + lead;
 }
 
-/* Never the first chunk, so that a process with few entries stays small. To make it huge once it is
- * full would stop its readers for a millisecond or two. */
+/* Not the first, so that a process with few entries stays small. To make it huge once it is full
+ * would stop its readers for a millisecond or two. */
+static bool may_be_huge(size_t index)
+{
+    return index > first_chunk;
+}
+
 static void set_huge(size_t index, bool huge)
 {
-    huge &= index > first_chunk;
     chunk_at(index)->huge = huge;
     madvise(memory_at(index), L1_CHUNK_SIZE, huge ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
 }
@@ -87,7 +91,7 @@ static bool add_chunk(size_t index)
     l1_chunk_bias[index] = (uintptr_t)memory - index * L1_CHUNK_SIZE;
     l1_chunk_pages[index] = chunk->pages;
     end_chunk = base_max(end_chunk, index + 1);
-    set_huge(index, true);
+    set_huge(index, may_be_huge(index));
     return true;
 }
 
@@ -100,7 +104,7 @@ static struct l1_page *take_from(size_t index)
         idle_pages--;
     }
     *state = TAKEN;
-    if (++chunk->taken == L1_CHUNK_PAGES && !chunk->huge)
+    if (++chunk->taken == L1_CHUNK_PAGES && !chunk->huge && may_be_huge(index))
         set_huge(index, true);
 
     size_t page = (size_t)(state - chunk->states);
