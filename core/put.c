@@ -159,13 +159,14 @@ static tierce_status apply_run(const struct core_view *view, const tierce_change
     return status;
 }
 
-/* How many changes to make at once: few enough for the ring, and for those who want L2's gate. */
+/* How many changes to make at once: few enough for the ring, for those who want L2's gate, and for
+ * the marks, since a bucket that they overflow voids the puts before them. */
 static size_t run_length(const struct core_view *view, const tierce_change *changes, size_t count)
 {
     const struct host_identity *identity = &view->host->control->identity;
     uint64_t journal_bytes = 0, value_bytes = 0;
     size_t length = 0;
-    for (; length < count && journal_bytes < identity->ring_bytes / 16 &&
+    for (; length < count && journal_bytes < identity->ring_bytes / 64 &&
            value_bytes < identity->ring_bytes;
          length++) {
         journal_bytes += sizeof(struct host_record_head) + changes[length].key.size;
