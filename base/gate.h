@@ -6,6 +6,8 @@
 #include <stdatomic.h>
 #include <stdint.h>
 
+#include "base/util.h"
+
 struct base_gate {
     pthread_mutex_t mutex;
     _Atomic uint64_t turns;          /* rises with each entry, and with progress */
@@ -29,9 +31,8 @@ void base_gate_leave(struct base_gate *gate);
 /* For the holder: tells those who wait that it is at work. */
 static inline void base_gate_note_progress(struct base_gate *gate)
 {
-    uint64_t turns = atomic_load_explicit(&gate->turns, memory_order_relaxed);
-    atomic_store_explicit(&gate->turns, turns + 1, memory_order_relaxed);
-    atomic_store_explicit(&gate->stuck_since_ms, 0, memory_order_relaxed);
+    base_poke(&gate->turns, base_peek(&gate->turns) + 1);
+    base_poke(&gate->stuck_since_ms, 0);
 }
 
 /* How long the present holder has been known to block others. */

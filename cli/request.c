@@ -42,6 +42,11 @@ static int take_option(int option, char **argv, struct cli_request *request)
     }
 }
 
+static int refuse_extra(const char *word)
+{
+    return cli_usage("\"%s\" is one argument too many", word);
+}
+
 int cli_request_parse(int argc, char **argv, const struct option *options, size_t word_count,
                       struct cli_request *request)
 {
@@ -54,7 +59,7 @@ int cli_request_parse(int argc, char **argv, const struct option *options, size_
             request->command = argv + optind + 1;
         } else if (literal || strncmp(word, "--", 2) != 0) {
             if (count == word_count)
-                return cli_usage("\"%s\" is one argument too many", word);
+                return refuse_extra(word);
             request->words[count++] = argv[optind++];
         } else if (!word[2]) {
             literal = true;
@@ -138,7 +143,7 @@ int cli_request_observe(const struct cli_request *request,
                         tierce_status (*look)(const struct cli_request *request, tierce *t))
 {
     if (request->command && request->command[0])
-        return cli_usage("\"%s\" is one argument too many", request->command[0]);
+        return refuse_extra(request->command[0]);
     struct base_config whole, part;
     tierce_status status = base_config_read(request->config_path, &whole);
     if (status != TIERCE_OK)

@@ -8,7 +8,6 @@
 #include "core/inspect.h"
 #include "core/request.h"
 #include "host/journal.h"
-#include "origin/reply.h"
 
 enum {
     FREE,

@@ -110,7 +110,7 @@ tierce_status core_store_in_l1(const struct core_view *view, const struct core_e
         .born_ms = terms->born_ms,
         .expires_ms = core_pressed_ms(cache, view->now_ms, base_min(terms->expires_ms, limit_ms)),
         .hash = entry->key_hash,
-        .stamp = atomic_load_explicit(&cache->stamp, memory_order_relaxed),
+        .stamp = l1_stamp(cache->l1),
     };
     _Atomic uint64_t extra[CORE_EXTRA_TAGS + TIERCE_MAX_TAGS];
     if (record->tags_size || terms->idle_ttl_ms || terms->flags & L2_ABSENT ||

@@ -67,8 +67,6 @@ struct tierce_cache {
     _Atomic uint64_t seen_pulse;
     struct l1 *l1;
 
-    _Atomic uint8_t stamp; /* L2's era: a hit on an entry of another one tells L2 of the use */
-
     tierce *handle;
     unsigned index; /* in handle->caches */
     struct base_cache_config config;

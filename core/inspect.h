@@ -1,5 +1,5 @@
-/* Finds a key's copy in the tiers, valid or not, and is no use of it: no count, no promotion, no
- * use for a policy to note, and no deadline pushed back. */
+/* Finds a key's copy in the tiers, valid or not, without counting as a read: no hit, no promotion,
+ * no use for a policy to note, and no deadline pushed back. */
 #pragma once
 
 #include "core/view.h"

@@ -153,14 +153,14 @@ BASE_INLINE enum step claim(struct load *load, bool alone, bool may_wait)
 {
     struct core_request *request = load->request;
     const struct core_view *view = &request->view;
+    struct host_claim_view claim = {0};
     if (view->l2 && !alone &&
         !host_claim(view->host, request->id, &load->flight.ticket,
-                    view->cache->config.load_timeout_ms, may_join, request, &load->claim)) {
-        struct host_claim_view theirs = load->claim;
-        load->claim.claim = NULL;
+                    view->cache->config.load_timeout_ms, may_join, request, &claim)) {
         abandon(load, AGAIN);
-        return may_wait ? await_other_process(load, &theirs) : AGAIN;
+        return may_wait ? await_other_process(load, &claim) : AGAIN;
     }
+    load->claim = claim;
     bool found = (!l1_lacks(view->cache->l1, load->key_hash) && core_look_in_l1(request, 0)) ||
                  (view->l2 && core_look_in_l2(request, 0));
     return found ? abandon(load, ANSWERED) : LEAD;
@@ -196,7 +196,7 @@ BASE_INLINE bool take_permit(struct core_request *request, _Atomic uint32_t **pe
 
 /* ---- Calling the origin ---- */
 
-/* Leaves each request's status, and returns the permit, if there is one. */
+/* Leaves each request's status, and hands back the permit, if there is one. */
 BASE_INLINE void ask(struct load *loads, size_t count, tierce_key *keys, tierce_reply **replies,
                      _Atomic uint32_t *permit)
 {
@@ -259,8 +259,7 @@ BASE_INLINE void finish(struct load *load)
                       : HOST_NOT_CARRIED;
     else if (status == TIERCE_NOT_FOUND)
         outcome = HOST_NOT_FOUND;
-    if (load->claim.claim)
-        host_release_claim(&load->claim, outcome);
+    host_release_claim(&load->claim, outcome);
     origin_land(&request->view.cache->flights, &load->flight, status, request->value);
     if (load->reply.tags.data)
         base_buffer_free(&load->reply.tags);

@@ -107,7 +107,7 @@ bool core_look_in_l1(struct core_request *request, uint64_t grace_ms)
         l2_expires_ms =
             request->value->stale || request->warming ? 0 : slide_in_l1(view, entry, &item);
     }
-    uint8_t stamp = atomic_load_explicit(&cache->stamp, memory_order_relaxed);
+    uint8_t stamp = l1_stamp(cache->l1);
     if (request->counted)
         l1_touch(cache->l1, entry, stamp);
     if (request->status == TIERCE_OK)

@@ -3,9 +3,9 @@
 
 #include "core/seat.h"
 
+/* How long opening waits for a broker that the host has never met. */
 enum {
-    CORE_FIRST_CONTACT_MS =
-        300 /* how long opening waits for a broker that the host has never met */
+    CORE_FIRST_CONTACT_MS = 300
 };
 
 /* Runs until tierce.closing. */

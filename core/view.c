@@ -69,7 +69,7 @@ static uint64_t plain_until_ms(const struct core_view *view)
                               : 0;
 }
 
-BASE_APART bool core_follow(const struct core_view *view)
+bool core_follow(const struct core_view *view)
 {
     tierce_cache *cache = view->cache;
     struct host_control *control = view->host->control;
@@ -83,9 +83,9 @@ BASE_APART bool core_follow(const struct core_view *view)
             l1_clear(cache->l1, L1_INVALIDATED);
         cache->generation = generation;
 
+        /* The stamp is L2's era: a hit on an entry of another one tells L2 of the use. */
         bool by_recency = view->l2 && cache->config.l2_policy == BASE_L2_RECENCY;
         uint8_t stamp = by_recency ? (uint8_t)control->l2_era : 0;
-        base_poke(&cache->stamp, stamp);
         l1_set_plain(cache->l1, stamp, CORE_PLAIN_BIT | view->shared->last_tag_mark);
         atomic_store_explicit(&cache->pulse, &control->pulse, memory_order_release);
         atomic_store_explicit(&cache->seen_pulse, pulse, memory_order_release);

@@ -16,9 +16,9 @@ struct l1_item {
     const void *key, *data; /* a stored item's data is NUL-terminated if it can be lent */
     size_t key_size, size;
     uint64_t born_ms, expires_ms; /* at most BASE_NEVER */
-    /* The owner's own words, which it may update in place. Most entries have none; see
-     * l1_set_plain for the first. An update of
-     * these, of the stamp or of the expiry is lost if the entry is being moved just then. */
+    /* The owner's own words, which it may update in place; see l1_set_plain for the first. Most
+     * entries have none. An update of these, of the stamp or of the expiry is lost if the entry is
+     * being moved just then. */
     _Atomic uint64_t *extra;
     size_t extra_count;
     uint8_t stamp; /* the owner's too; see l1_set_plain */
@@ -62,6 +62,7 @@ enum l1_finding {
  * `floor`. They start as 0 and UINT64_MAX. One thread at a time. A floor may fall only after a
  * clear. */
 void l1_set_plain(struct l1 *l1, uint8_t stamp, uint64_t floor);
+uint8_t l1_stamp(struct l1 *l1);
 
 /* The whole of a plain hit, on an entry before its deadline that fits value's capacity. Fills in
  * data, size and age_ms, and counts the hit. */

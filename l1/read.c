@@ -60,7 +60,7 @@ static bool cleared_during_read(struct l1 *l1)
     return base_peek(&l1_self->state) < l1->cleared_epoch;
 }
 
-BASE_APART void l1_reorder(struct l1 *l1, struct l1_node *node)
+void l1_reorder(struct l1 *l1, struct l1_node *node)
 {
     struct l1_lane *lane = l1->lanes[0];
     /* Upkeep gets a moment to finish, so that it does not upset a lone thread's exact order. */
@@ -91,6 +91,11 @@ void l1_set_plain(struct l1 *l1, uint8_t stamp, uint64_t floor)
     l1->floor = floor;
 }
 
+uint8_t l1_stamp(struct l1 *l1)
+{
+    return base_peek(&l1->stamp);
+}
+
 /* A floor that has fallen since the node was found is not the node's. */
 static bool reaches_floor(struct l1 *l1, const struct l1_item *item)
 {
@@ -108,8 +113,8 @@ enum l1_finding l1_look(struct l1 *l1, const void *key, size_t key_size, uint64_
         return L1_ABSENT;
     struct l1_item item;
     l1_node_read(node, &item);
-    if (!reaches_floor(l1, &item) || item.stamp != base_peek(&l1->stamp) ||
-        now_ms >= item.expires_ms || item.size >= value->capacity)
+    if (!reaches_floor(l1, &item) || item.stamp != l1_stamp(l1) || now_ms >= item.expires_ms ||
+        item.size >= value->capacity)
         return L1_PASSED_OVER;
     value->size = item.size;
     value->age_ms = now_ms - base_min(now_ms, item.born_ms);

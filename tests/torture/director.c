@@ -157,7 +157,8 @@ static bool is_empty(const struct host *host)
 /* A sanitizer's allocator, unlike libc's, can be left locked in the child of a fork. */
 static void replace_if_stuck(struct worker *worker)
 {
-    if (SANITIZED && is_forked(worker) && world_ms() > worker->since_ms + FORK_PATIENCE_MS &&
+    if (support_sanitized && is_forked(worker) &&
+        world_ms() > worker->since_ms + FORK_PATIENCE_MS &&
         (worker->place->ending || (world->calm && !has_recovered(worker->place))))
         end(worker, SIGKILL, 0);
 }

@@ -1,6 +1,5 @@
 torture = executable('torture', 'actor.c', 'changes.c', 'counters.c', 'director.c', 'hiccup.c',
   'judge.c', 'main.c', 'network.c', 'origin.c', 'outsider.c', 'reads.c', 'worker.c', 'world.c',
-  c_args: '-DSANITIZED=@0@'.format((get_option('b_sanitize') != 'none').to_int()),
   dependencies: [core_dep, command_dep, zmq])
 
 # A process that is killed later would not report what a sanitizer had found in it.
