@@ -13,6 +13,32 @@
 #define BASE_APART __attribute__((noinline))
 #define BASE_RARE __attribute__((cold, noinline))
 
+/* Whether this is a ThreadSanitizer build, which cannot be told that a race is harmless. */
+#ifdef __SANITIZE_THREAD__
+#define BASE_RACES_CHECKED 1
+#elif defined(__has_feature)
+#define BASE_RACES_CHECKED __has_feature(thread_sanitizer)
+#else
+#define BASE_RACES_CHECKED 0
+#endif
+
+/* Makes the compiler forget what it knows of a pointer. */
+BASE_INLINE void base_conceal(char **pointer)
+{
+    __asm__("" : "+r"(*pointer));
+}
+
+/* Of bits that are not all zero. gcc's own is an int, which it takes two more steps to index by. */
+static inline size_t base_lowest_bit(uint64_t bits)
+{
+#ifdef __x86_64__
+    __asm__("tzcnt %0, %0" : "+r"(bits) : : "cc");
+    return bits;
+#else
+    return (size_t)__builtin_ctzll(bits);
+#endif
+}
+
 /* a < b ? below : otherwise, where a compiler's branch would often be guessed wrong. */
 static inline uint64_t base_pick_below(uint64_t a, uint64_t b, uint64_t below, uint64_t otherwise)
 {

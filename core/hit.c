@@ -1,5 +1,5 @@
 /* The plain L1 hit: nothing has changed on the host, and the lease and the entry have time left.
- * Each call has a portable form, and one with l1_hit_wide inlined. No locks. */
+ * Each call is compiled once for each kind of vectors. No locks. */
 #include "l1/hit.h"
 
 #include "base/clock.h"
@@ -59,37 +59,44 @@ BASE_INLINE tierce_status get_many(hit_fn *hit, tierce_cache *cache, const tierc
     return all ? TIERCE_OK : core_get_many(cache, keys, count, values, statuses);
 }
 
-L1_WIDE static tierce_status get_wide(tierce_cache *cache, const void *key, size_t key_size,
-                                      tierce_value *value)
-{
-    return get(l1_hit_wide, cache, key, key_size, NULL, value);
-}
+/* Not inlined, so that each public call is a bare jump. */
+#define DEFINE_CALLS(kind, target, hit)                                                            \
+    target BASE_APART static tierce_status get_##kind(tierce_cache *cache, const void *key,        \
+                                                      size_t key_size, tierce_value *value)        \
+    {                                                                                              \
+        return get(hit, cache, key, key_size, NULL, value);                                        \
+    }                                                                                              \
+    target BASE_APART static tierce_status get_with_##kind(                                        \
+        tierce_cache *cache, const void *key, size_t key_size, const tierce_get_options *options,  \
+        tierce_value *value)                                                                       \
+    {                                                                                              \
+        return get(hit, cache, key, key_size, options, value);                                     \
+    }                                                                                              \
+    target BASE_APART static tierce_status get_many_##kind(                                        \
+        tierce_cache *cache, const tierce_key *keys, size_t count, tierce_value *values,           \
+        tierce_status *statuses)                                                                   \
+    {                                                                                              \
+        return get_many(hit, cache, keys, count, values, statuses);                                \
+    }
 
-L1_WIDE static tierce_status get_with_wide(tierce_cache *cache, const void *key, size_t key_size,
-                                           const tierce_get_options *options, tierce_value *value)
-{
-    return get(l1_hit_wide, cache, key, key_size, options, value);
-}
+DEFINE_CALLS(wide, L1_WIDE, l1_hit_wide)
+DEFINE_CALLS(narrow, L1_NARROW, l1_hit_narrow)
+DEFINE_CALLS(scalar, , l1_hit)
 
-L1_WIDE static tierce_status get_many_wide(tierce_cache *cache, const tierce_key *keys,
-                                           size_t count, tierce_value *values,
-                                           tierce_status *statuses)
-{
-    return get_many(l1_hit_wide, cache, keys, count, values, statuses);
-}
-
-/* Not inlined, so that tierce_get is a bare jump. */
-BASE_APART tierce_status tierce_get_with(tierce_cache *cache, const void *key, size_t key_size,
-                                         const tierce_get_options *options, tierce_value *value)
-{
-    return base_peek(&l1_is_wide) ? get_with_wide(cache, key, key_size, options, value)
-                                  : get(l1_hit, cache, key, key_size, options, value);
-}
+#define CALL_BEST(name, ...)                                                                       \
+    (BASE_LIKELY(base_peek(&l1_vectors) == L1_WIDE_VECTORS)     ? name##_wide(__VA_ARGS__)         \
+     : BASE_LIKELY(base_peek(&l1_vectors) == L1_NARROW_VECTORS) ? name##_narrow(__VA_ARGS__)       \
+                                                                : name##_scalar(__VA_ARGS__))
 
 tierce_status tierce_get(tierce_cache *cache, const void *key, size_t key_size, tierce_value *value)
 {
-    return BASE_LIKELY(base_peek(&l1_is_wide)) ? get_wide(cache, key, key_size, value)
-                                               : tierce_get_with(cache, key, key_size, NULL, value);
+    return CALL_BEST(get, cache, key, key_size, value);
+}
+
+tierce_status tierce_get_with(tierce_cache *cache, const void *key, size_t key_size,
+                              const tierce_get_options *options, tierce_value *value)
+{
+    return CALL_BEST(get_with, cache, key, key_size, options, value);
 }
 
 tierce_status tierce_get_many(tierce_cache *cache, const tierce_key *keys, size_t count,
@@ -97,6 +104,5 @@ tierce_status tierce_get_many(tierce_cache *cache, const tierce_key *keys, size_
 {
     if (!cache || (count && (!keys || !values || !statuses)))
         return base_fail(TIERCE_INVALID, "an argument of tierce_get_many is NULL");
-    return base_peek(&l1_is_wide) ? get_many_wide(cache, keys, count, values, statuses)
-                                  : get_many(l1_hit, cache, keys, count, values, statuses);
+    return CALL_BEST(get_many, cache, keys, count, values, statuses);
 }

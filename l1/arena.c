@@ -11,7 +11,8 @@
 #include "base/util.h"
 
 enum {
-    MAPPED_ARRAY_SIZE = 64 << 10
+    MAPPED_ARRAY_SIZE = 64 << 10,
+    CHUNK_SPAN = L1_CHUNK_SIZE + L1_READABLE_PAST
 };
 
 enum page_state {
@@ -77,13 +78,13 @@ static bool may_be_huge(size_t index)
 static void set_huge(size_t index, bool huge)
 {
     chunk_at(index)->huge = huge;
-    madvise(memory_at(index), L1_CHUNK_SIZE, huge ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
+    madvise(memory_at(index), CHUNK_SPAN, huge ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
 }
 
 static bool add_chunk(size_t index)
 {
     struct chunk *chunk = calloc(1, sizeof *chunk);
-    char *memory = chunk ? map_aligned(L1_CHUNK_SIZE) : NULL;
+    char *memory = chunk ? map_aligned(CHUNK_SPAN) : NULL;
     if (!memory) {
         free(chunk);
         return false;
@@ -145,7 +146,7 @@ static void purge_chunk(size_t index)
     idle_pages -= chunk->idle;
     chunk->idle = 0;
     if (!chunk->taken) {
-        munmap(memory_at(index), L1_CHUNK_SIZE);
+        munmap(memory_at(index), CHUNK_SPAN);
         l1_chunk_pages[index] = NULL;
         free(chunk);
         return;

@@ -17,6 +17,7 @@ enum {
     L1_PAGE_UNITS = L1_PAGE_SIZE / L1_UNIT,
     L1_CHUNK_UNITS = L1_CHUNK_SIZE / L1_UNIT,
     L1_CHUNK_PAGES = L1_CHUNK_SIZE / L1_PAGE_SIZE,
+    L1_READABLE_PAST = 64 << 10, /* the end of any page; whole pages of every system */
     L1_MAX_CHUNKS = (UINT64_C(1) << 32) / L1_CHUNK_UNITS
 };
 

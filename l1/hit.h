@@ -1,32 +1,37 @@
-/* l1_hit for a caller to inline, on a processor with AVX-512. The commonest hit makes no call: a
- * short key, in a node with no extra words and no body. No lock. */
+/* l1_hit for a caller to inline, with the vectors of wide.h or of narrow.h. The commonest hit makes
+ * no call: a short key, in a node with no extra words and no body. No lock. */
 #pragma once
 
 #include "l1/lane.h"
+#include "l1/narrow.h"
 #include "l1/wide.h"
 
-#ifdef __x86_64__
+/* What differs between the two. It is known when compiling, so its calls are inlined. */
+struct l1_way {
+    bool (*same)(const char *a, const char *b, size_t size);
+    /* Also ends the copy with a NUL, for which the value has room. */
+    void (*copy)(tierce_value *value, const char *from, size_t size, size_t size_hint);
+    enum l1_counting counting;
+};
 
 /* The end of l1_look, for the commonest node. `data` is its own. */
-L1_WIDE_INLINE enum l1_finding l1_serve_wide(struct l1 *l1, struct l1_node *node, const char *data,
-                                             uint64_t now_ms, tierce_value *value)
+BASE_INLINE enum l1_finding l1_serve(struct l1_way way, struct l1 *l1, struct l1_node *node,
+                                     const char *data, uint64_t now_ms, tierce_value *value)
 {
     size_t size = l1_node_data_size(node);
     if (BASE_UNLIKELY(base_peek(&node->stamp) != base_peek(&l1->stamp) ||
                       now_ms >= l1_node_expires_ms(node) || size >= value->capacity))
         return L1_PASSED_OVER;
-    char *copy = value->data;
     value->size = size;
     value->age_ms = now_ms - base_min(now_ms, l1_node_born_ms(node));
-    copy[size] = '\0';
-    l1_copy_wide(copy, data, size, base_peek(&l1->size_hint));
-    l1_count_hit(l1, node, l1_local(l1, l1_self));
+    way.copy(value, data, size, base_peek(&l1->size_hint));
+    l1_count_hit(l1, node, way.counting);
     return L1_HIT;
 }
 
 /* As l1_look. */
-L1_WIDE_INLINE enum l1_finding l1_look_wide(struct l1 *l1, const void *key, size_t key_size,
-                                            uint64_t now_ms, tierce_value *value)
+BASE_INLINE enum l1_finding l1_look_by(struct l1_way way, struct l1 *l1, const void *key,
+                                       size_t key_size, uint64_t now_ms, tierce_value *value)
 {
     uint64_t hash = l1_hash(&l1->index.hasher, key, key_size);
     struct l1_table *table = l1_index_table(&l1->index);
@@ -34,14 +39,14 @@ L1_WIDE_INLINE enum l1_finding l1_look_wide(struct l1 *l1, const void *key, size
     do {
         unsigned matches = l1_match(bucket, l1_tag(hash));
         for (; BASE_LIKELY(matches); matches &= matches - 1) {
-            l1_ref ref = atomic_load(&bucket->refs[_tzcnt_u64(matches)]);
+            l1_ref ref = atomic_load(&bucket->refs[base_lowest_bit(matches)]);
             if (BASE_UNLIKELY(!ref))
                 continue;
             struct l1_node *node = l1_node(ref);
             base_prefetch(node, L1_USUAL_LINES); /* the copy would wait to learn its size */
             const char *found = (char *)node + L1_HEADER_SIZE;
-            if (BASE_LIKELY(node->shape == key_size && l1_same_wide(key, found, key_size)))
-                return l1_serve_wide(l1, node, found + key_size, now_ms, value);
+            if (BASE_LIKELY(node->shape == key_size && way.same(key, found, key_size)))
+                return l1_serve(way, l1, node, found + key_size, now_ms, value);
             if (node->shape > UINT8_MAX)
                 return l1_look(l1, key, key_size, now_ms, value, node);
         }
@@ -54,14 +59,14 @@ L1_WIDE_INLINE enum l1_finding l1_look_wide(struct l1 *l1, const void *key, size
 }
 
 /* As l1_hit, which it calls for the other cases. */
-L1_WIDE_INLINE enum l1_finding l1_hit_wide(struct l1 *l1, const void *key, size_t key_size,
-                                           uint64_t now_ms, tierce_value *value)
+BASE_INLINE enum l1_finding l1_hit_by(struct l1_way way, struct l1 *l1, const void *key,
+                                      size_t key_size, uint64_t now_ms, tierce_value *value)
 {
     struct l1_thread *self = l1_self;
     if (BASE_LIKELY(self && key_size <= L1_SHORT_KEY_SIZE)) {
         l1_announce(self);
         if (BASE_LIKELY(!base_peek(&self->parked))) {
-            enum l1_finding finding = l1_look_wide(l1, key, key_size, now_ms, value);
+            enum l1_finding finding = l1_look_by(way, l1, key, key_size, now_ms, value);
             l1_leave(l1_self); /* not `self`, which would take a register throughout */
             return finding;
         }
@@ -70,8 +75,20 @@ L1_WIDE_INLINE enum l1_finding l1_hit_wide(struct l1 *l1, const void *key, size_
     return l1_hit(l1, key, key_size, now_ms, value);
 }
 
+L1_NARROW_INLINE enum l1_finding l1_hit_narrow(struct l1 *l1, const void *key, size_t key_size,
+                                               uint64_t now_ms, tierce_value *value)
+{
+    struct l1_way way = {l1_same_narrow, l1_copy_narrow, L1_BY_BRANCH};
+    return l1_hit_by(way, l1, key, key_size, now_ms, value);
+}
+
+#ifdef __x86_64__
+L1_WIDE_INLINE enum l1_finding l1_hit_wide(struct l1 *l1, const void *key, size_t key_size,
+                                           uint64_t now_ms, tierce_value *value)
+{
+    struct l1_way way = {l1_same_wide, l1_copy_wide, L1_BY_ADDRESS};
+    return l1_hit_by(way, l1, key, key_size, now_ms, value);
+}
 #else
-
 #define l1_hit_wide l1_hit
-
 #endif

@@ -8,7 +8,21 @@ static const struct l1_policy *const policies[] = {
     [BASE_POLICY_RANDOM] = &l1_random,     [BASE_POLICY_ARC] = &l1_arc};
 
 static atomic_bool numbers_taken[L1_MAX_CACHES];
-atomic_bool l1_is_wide;
+_Atomic uint8_t l1_vectors;
+
+static enum l1_vectors best_vectors(void)
+{
+#ifdef __x86_64__
+    if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("bmi") ||
+        !__builtin_cpu_supports("bmi2"))
+        return L1_NO_VECTORS;
+    /* Processors older than VBMI2 slow their clock for AVX-512. */
+    if (__builtin_cpu_supports("avx512vbmi2") && __builtin_cpu_supports("avx512bw") &&
+        __builtin_cpu_supports("avx512vl"))
+        return L1_WIDE_VECTORS;
+#endif
+    return L1_NARROW_VECTORS;
+}
 
 static bool take_number(struct l1 *l1)
 {
@@ -29,10 +43,7 @@ tierce_status l1_create(enum base_policy policy, uint64_t max_entries, uint64_t 
         return base_fail(TIERCE_TOO_LARGE, "this process has %d caches, the most; close some",
                          L1_MAX_CACHES);
     }
-#ifdef __x86_64__ /* Processors older than VBMI2 slow their clock for AVX-512. */
-    l1_is_wide = __builtin_cpu_supports("avx512vbmi2") && __builtin_cpu_supports("avx512bw") &&
-                 __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("bmi2");
-#endif
+    l1_vectors = best_vectors();
     l1->local_offset = offsetof(struct l1_thread, locals) + l1->number * sizeof(struct l1_local);
     l1->floor = UINT64_MAX;
     l1->policy = policies[policy];

@@ -49,8 +49,14 @@ void l1_after_fork(void);
 
 /* ---- Reading ---- */
 
-/* Whether this processor can run hit.h. Set by l1_create. */
-extern atomic_bool l1_is_wide __attribute__((visibility("hidden")));
+enum l1_vectors {
+    L1_NO_VECTORS,
+    L1_NARROW_VECTORS,
+    L1_WIDE_VECTORS
+};
+
+/* The best of hit.h that this processor can run, as one of those. Set by l1_create. */
+extern _Atomic uint8_t l1_vectors __attribute__((visibility("hidden")));
 
 enum l1_finding {
     L1_ABSENT,

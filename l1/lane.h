@@ -208,19 +208,28 @@ static inline void l1_count_use(struct l1_node *node)
         base_poke(&node->hits, hits + 1);
 }
 
-static inline void l1_count_hit(struct l1 *l1, struct l1_node *node, struct l1_local *local)
+/* How a hit avoids writing to a hot node. A branch is often guessed wrong; but on some processors a
+ * store whose address is picked late holds up the next get, which is worse. */
+enum l1_counting {
+    L1_BY_BRANCH,
+    L1_BY_ADDRESS
+};
+
+BASE_INLINE void l1_count_hit(struct l1 *l1, struct l1_node *node, enum l1_counting counting)
 {
+    struct l1_local *local = l1_local(l1, l1_self);
     base_poke(&local->hits, base_peek(&local->hits) + 1);
     uint8_t hits = base_peek(&node->hits);
     if (BASE_UNLIKELY(l1->orders_hits)) {
         if (hits < L1_MAX_HITS)
             l1_reorder(l1, node);
-        return;
+    } else if (counting == L1_BY_ADDRESS) {
+        base_poke((_Atomic uint8_t *)base_pick_below(hits, L1_MAX_HITS, (uintptr_t)&node->hits,
+                                                     (uintptr_t)&local->spare_count),
+                  hits + 1);
+    } else if (hits < L1_MAX_HITS) {
+        base_poke(&node->hits, hits + 1);
     }
-    /* A hot node is not written to, and a branch on that would often be guessed wrong. */
-    base_poke((_Atomic uint8_t *)base_pick_below(hits, L1_MAX_HITS, (uintptr_t)&node->hits,
-                                                 (uintptr_t)&local->spare_count),
-              hits + 1);
 }
 
 /* For a policy that orders its hits: the first choice without a use that found the lane busy. */

@@ -80,7 +80,7 @@ void l1_touch(struct l1 *l1, struct l1_entry *entry, uint8_t stamp)
     struct l1_node *node = node_of(entry);
     if (base_peek(&node->stamp) != stamp)
         base_poke(&node->stamp, stamp);
-    l1_count_hit(l1, node, l1_local(l1, l1_self));
+    l1_count_hit(l1, node, L1_BY_ADDRESS);
 }
 
 void l1_set_plain(struct l1 *l1, uint8_t stamp, uint64_t floor)
@@ -120,7 +120,7 @@ enum l1_finding l1_look(struct l1 *l1, const void *key, size_t key_size, uint64_
     value->age_ms = now_ms - base_min(now_ms, item.born_ms);
     value->data[item.size] = '\0';
     memcpy(value->data, item.data, item.size);
-    l1_count_hit(l1, node, l1_local(l1, l1_self));
+    l1_count_hit(l1, node, L1_BY_ADDRESS);
     return L1_HIT;
 }
 

@@ -13,16 +13,8 @@
 
 /* Each byte of a vector load is atomic, but C cannot say so. ThreadSanitizer builds therefore
  * probe the portable way, which also keeps that tested. */
-#if defined(__x86_64__) && !defined(__SANITIZE_THREAD__)
+#if defined(__x86_64__) && !BASE_RACES_CHECKED
 #define L1_VECTOR_PROBE
-#endif
-#ifdef __has_feature
-#if __has_feature(thread_sanitizer)
-#undef L1_VECTOR_PROBE
-#endif
-#endif
-
-#ifdef L1_VECTOR_PROBE
 #include <emmintrin.h>
 #endif
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/cpu.h"
+#include "tierce.h"
 
 #ifdef __x86_64__
 #include <immintrin.h>
@@ -34,9 +35,12 @@ L1_WIDE_INLINE void l1_copy_vectors(char *to, const char *from, size_t at, size_
 
 /* The size arrives late. So few addresses depend on it, and since a branch on it is often wrong
  * where sizes vary, a `size_hint` of 128 makes all sizes below 256 take the same way. */
-L1_WIDE_INLINE void l1_copy_wide(char *to, const char *from, size_t size, size_t size_hint)
+L1_WIDE_INLINE void l1_copy_wide(tierce_value *value, const char *from, size_t size,
+                                 size_t size_hint)
 {
     const size_t vector = sizeof(__m512i), round = 4 * vector;
+    char *to = value->data;
+    to[size] = '\0';
     if (BASE_UNLIKELY((size | size_hint) >= 2 * vector)) {
         if (size >= round) {
             l1_copy_vectors(to, from, 0, 1);
@@ -53,7 +57,7 @@ L1_WIDE_INLINE void l1_copy_wide(char *to, const char *from, size_t size, size_t
 }
 
 /* A masked load waits for every cache line under the vector, so the shorter one is better. */
-L1_WIDE_INLINE bool l1_same_wide(const void *a, const void *b, size_t size)
+L1_WIDE_INLINE bool l1_same_wide(const char *a, const char *b, size_t size)
 {
     __mmask64 mask = _bzhi_u64(UINT64_MAX, (unsigned)size);
     if (BASE_LIKELY(size <= sizeof(__m256i)))

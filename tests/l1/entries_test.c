@@ -4,7 +4,7 @@
 #include <sys/mman.h>
 
 #include "base/util.h"
-#include "l1/lane.h"
+#include "l1/hit.h"
 #include "tests/l1/rig.h"
 
 static struct l1_item text_item(const char *key, const char *data)
@@ -27,7 +27,7 @@ static bool hits(struct l1 *l1, const char *key, uint64_t now_ms, size_t capacit
 
 START_TEST(hit_needs_the_stamp_the_time_and_the_room)
 {
-    rig_wide = _i;
+    rig_vectors = _i;
     struct l1 *l1 = rig_new(BASE_POLICY_ADAPTIVE, 0, 0);
     struct l1_item item = text_item("key", "value");
     assert_ok(l1_put(l1, &item, NULL, NULL));
@@ -65,7 +65,7 @@ END_TEST
 
 START_TEST(entry_with_extra_words_is_a_hit_only_from_the_floor_up)
 {
-    rig_wide = _i;
+    rig_vectors = _i;
     struct l1 *l1 = rig_new(BASE_POLICY_ADAPTIVE, 0, 0);
     _Atomic uint64_t extra[] = {50, 0};
     struct l1_item item = text_item("key", "value");
@@ -133,7 +133,7 @@ static char *before_guard(char **page, size_t size)
 
 START_TEST(every_small_length_round_trips_within_its_buffers)
 {
-    rig_wide = _i;
+    rig_vectors = _i;
     struct l1 *l1 = rig_new(BASE_POLICY_ADAPTIVE, 0, 0);
     char data[1100], *key_page = NULL, *value_page = NULL;
     for (size_t i = 0; i < sizeof data; i++)
@@ -142,9 +142,10 @@ START_TEST(every_small_length_round_trips_within_its_buffers)
     for (size_t size = 0; size < sizeof data; size += size < 270 ? 1 : 13) {
         for (size_t key_size = 0; key_size < 270; key_size += key_size < 70 ? 1 : 31) {
             struct l1_item item = {before_guard(&key_page, key_size), data, key_size, size, 0, 9};
-            tierce_value value = {.data = before_guard(&value_page, size + 1),
-                                  .capacity = size + 1};
-            memset(value.data, 'x', size + 1);
+            size_t capacity = size + 1 + key_size % 2 * (size + key_size) % 200;
+            tierce_value value = {.data = before_guard(&value_page, capacity),
+                                  .capacity = capacity};
+            memset(value.data, 'x', capacity);
             require(l1_put(l1, &item, NULL, NULL) == TIERCE_OK);
             require(rig_hit(l1, item.key, key_size, 1, &value));
             require(value.size == size && !memcmp(value.data, data, size) && !value.data[size]);
@@ -152,6 +153,47 @@ START_TEST(every_small_length_round_trips_within_its_buffers)
     }
     ck_assert_uint_eq(rig_stats(l1).entries, 77);
     l1_destroy(l1);
+}
+END_TEST
+
+/* Slots of 64 bytes fill their pages, so some of these end where a chunk does. */
+START_TEST(hit_leaves_nothing_of_other_entries_in_the_buffer)
+{
+    rig_vectors = _i;
+    struct l1 *l1 = rig_new(BASE_POLICY_ADAPTIVE, 0, 0);
+    const uint32_t count = 3 * L1_CHUNK_SIZE / 64;
+    const char expected[L1_ROUND] = "thirty-two bytes of it, exactly.";
+    for (uint32_t key = 0; key < count; key++) {
+        struct l1_item item = {&key, expected, sizeof key, strlen(expected), 0, 9};
+        require(l1_put(l1, &item, NULL, NULL) == TIERCE_OK);
+    }
+    for (uint32_t key = 0; key < count; key++) {
+        char data[L1_ROUND] = {0};
+        tierce_value value = {.data = data, .capacity = sizeof data};
+        require(rig_hit(l1, &key, sizeof key, 1, &value) && !memcmp(data, expected, sizeof data));
+    }
+    l1_destroy(l1);
+}
+END_TEST
+
+START_TEST(key_that_differs_in_any_one_byte_is_another_key)
+{
+    rig_vectors = _i;
+    char key[L1_SHORT_KEY_SIZE] = {0}, data[8];
+    tierce_value value = {.data = data, .capacity = sizeof data};
+    for (size_t size = 1; size <= sizeof key; size++) {
+        struct l1 *l1 = rig_new(BASE_POLICY_ADAPTIVE, 0, 0);
+        l1->index.hasher.secret[9] = -size; /* gives all keys of this size one hash */
+        require(l1_put(l1, &(struct l1_item){key, "", size, 0, 0, 9}, NULL, NULL) == TIERCE_OK);
+        for (size_t at = 0; at < size; at++) {
+            key[at] = 1;
+            require(l1_hash(&l1->index.hasher, key, size) == 0);
+            require(!rig_hit(l1, key, size, 1, &value));
+            key[at] = 0;
+        }
+        ck_assert(rig_hit(l1, key, size, 1, &value));
+        l1_destroy(l1);
+    }
 }
 END_TEST
 
@@ -380,9 +422,12 @@ Suite *test_suite(void)
 {
     TCase *tests;
     Suite *suite = support_suite("l1 entries", &tests);
-    tcase_add_loop_test(tests, hit_needs_the_stamp_the_time_and_the_room, 0, 2);
-    tcase_add_loop_test(tests, every_small_length_round_trips_within_its_buffers, 0, 2);
-    tcase_add_loop_test(tests, entry_with_extra_words_is_a_hit_only_from_the_floor_up, 0, 2);
+    tcase_add_loop_test(tests, hit_needs_the_stamp_the_time_and_the_room, 0, RIG_VECTORS);
+    tcase_add_loop_test(tests, every_small_length_round_trips_within_its_buffers, 0, RIG_VECTORS);
+    tcase_add_loop_test(tests, hit_leaves_nothing_of_other_entries_in_the_buffer, 0, RIG_VECTORS);
+    tcase_add_loop_test(tests, key_that_differs_in_any_one_byte_is_another_key, 0, RIG_VECTORS);
+    tcase_add_loop_test(tests, entry_with_extra_words_is_a_hit_only_from_the_floor_up, 0,
+                        RIG_VECTORS);
     tcase_add_test(tests, floor_that_falls_during_a_read_revives_nothing);
     tcase_add_test(tests, no_stored_key_is_lacking_and_most_others_are);
     tcase_add_test(tests, largest_entry_is_stored_and_a_loan_outlasts_it);

@@ -106,7 +106,7 @@ static void step(struct model *model, uint32_t number)
 
 START_TEST(random_operations_agree_with_an_array)
 {
-    rig_wide = _i < RIG_POLICIES;
+    rig_vectors = _i / RIG_POLICIES;
     static struct model model;
     model = (struct model){rig_new(_i % RIG_POLICIES, 0, 0), .seed = (uint64_t)_i, .base_size = 8};
     for (uint32_t number = 1; number <= (support_sanitized ? 30000 : 300000); number++)
@@ -120,6 +120,7 @@ Suite *test_suite(void)
 {
     TCase *tests;
     Suite *suite = support_suite("l1 model", &tests);
-    tcase_add_loop_test(tests, random_operations_agree_with_an_array, 0, 2 * RIG_POLICIES);
+    tcase_add_loop_test(tests, random_operations_agree_with_an_array, 0,
+                        RIG_VECTORS * RIG_POLICIES);
     return suite;
 }

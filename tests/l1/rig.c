@@ -11,7 +11,13 @@ enum {
     MAX_THREADS = 32
 };
 
-bool rig_wide = true;
+int rig_vectors = L1_WIDE_VECTORS;
+
+L1_NARROW static enum l1_finding hit_narrow(struct l1 *l1, const void *key, size_t key_size,
+                                            uint64_t now_ms, tierce_value *value)
+{
+    return l1_hit_narrow(l1, key, key_size, now_ms, value);
+}
 
 L1_WIDE static enum l1_finding hit_wide(struct l1 *l1, const void *key, size_t key_size,
                                         uint64_t now_ms, tierce_value *value)
@@ -21,7 +27,9 @@ L1_WIDE static enum l1_finding hit_wide(struct l1 *l1, const void *key, size_t k
 
 bool rig_hit(struct l1 *l1, const void *key, size_t key_size, uint64_t now_ms, tierce_value *value)
 {
-    return (rig_wide && l1_is_wide ? hit_wide : l1_hit)(l1, key, key_size, now_ms, value) == L1_HIT;
+    __typeof__(l1_hit) *const hits[RIG_VECTORS] = {l1_hit, hit_narrow, hit_wide};
+    size_t vectors = base_min((size_t)rig_vectors, base_peek(&l1_vectors));
+    return hits[vectors](l1, key, key_size, now_ms, value) == L1_HIT;
 }
 
 struct l1 *rig_new(int policy, uint64_t max_entries, uint64_t max_bytes)

@@ -6,11 +6,12 @@
 
 enum {
     RIG_POLICIES = BASE_POLICY_ARC + 1,
+    RIG_VECTORS = L1_WIDE_VECTORS + 1,
     RIG_MIB = 1 << 20
 };
 
-/* Whether rig_hit calls l1_hit_wide, on a processor that has it. */
-extern bool rig_wide;
+/* The widest that rig_hit uses, as an l1_vectors, if the processor has them. */
+extern int rig_vectors;
 bool rig_hit(struct l1 *l1, const void *key, size_t key_size, uint64_t now_ms, tierce_value *value);
 
 struct l1 *rig_new(int policy, uint64_t max_entries, uint64_t max_bytes);

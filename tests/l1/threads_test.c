@@ -134,7 +134,7 @@ long wrap_syscall(long number, long a, long b, long c)
 
 START_TEST(readers_miss_nothing_through_resizes_and_moves)
 {
-    rig_wide = _i;
+    rig_vectors = _i;
     barrier_refused = !_i;
     run_storm(crowded_cache(BASE_POLICY_ADAPTIVE, 0, 0), true);
 }
@@ -307,7 +307,7 @@ Suite *test_suite(void)
     TCase *tests;
     Suite *suite = support_suite("l1 threads", &tests);
     tcase_add_loop_test(tests, readers_see_no_old_or_torn_value, 0, RIG_POLICIES);
-    tcase_add_loop_test(tests, readers_miss_nothing_through_resizes_and_moves, 0, 2);
+    tcase_add_loop_test(tests, readers_miss_nothing_through_resizes_and_moves, 0, RIG_VECTORS);
     tcase_add_test(tests, lanes_hold_exactly_the_limit);
     tcase_add_loop_test(tests, removal_waits_for_an_admitted_put, 0, 3);
     tcase_add_loop_test(tests, entry_outlasts_its_removal_while_it_is_read, 0, RIG_POLICIES);
