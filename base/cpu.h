@@ -23,9 +23,10 @@
 #endif
 
 /* Makes the compiler forget what it knows of a pointer. */
-BASE_INLINE void base_conceal(char **pointer)
+BASE_INLINE char *base_conceal(const char *pointer)
 {
-    __asm__("" : "+r"(*pointer));
+    __asm__("" : "+r"(pointer));
+    return (char *)pointer;
 }
 
 /* Of bits that are not all zero. gcc's own is an int, which it takes two more steps to index by. */

@@ -5,6 +5,7 @@
 #include "l1/node.h"
 
 #ifdef __x86_64__
+#include <immintrin.h>
 #define L1_NARROW __attribute__((target("avx2,bmi,bmi2")))
 #else
 #define L1_NARROW
@@ -48,10 +49,19 @@ L1_NARROW_INLINE void l1_copy_narrow(tierce_value *value, const char *from, size
         return;
     }
     for (; BASE_UNLIKELY(size >= L1_ROUND); size -= L1_ROUND, to += L1_ROUND, from += L1_ROUND) {
-        base_conceal(&to); /* or gcc would work out where it ends from the size */
+        to = base_conceal(to); /* or gcc would work out where it ends from the size */
         l1_copy_round(to, from, NULL);
     }
-    l1_copy_round(to, from, (const char *)ones_then_zeros + L1_ROUND - size);
+    l1_copy_round(to, from, base_conceal((const char *)ones_then_zeros + L1_ROUND - size));
+}
+
+L1_NARROW_INLINE bool l1_is_zero(l1_bytes_16 bits)
+{
+#ifdef __x86_64__
+    return _mm_testz_si128((__m128i)bits, (__m128i)bits);
+#else
+    return !(bits[0] | bits[1]);
+#endif
 }
 
 L1_NARROW_INLINE l1_bytes_16 l1_difference(const char *a, const char *b, size_t at)
@@ -73,7 +83,7 @@ L1_NARROW_INLINE bool l1_same_narrow(const char *a, const char *b, size_t size)
         l1_bytes_16 bits = l1_difference(a, b, 0) | l1_difference(a, b, size - 16);
         if (size > 32)
             bits |= l1_difference(a, b, 16) | l1_difference(a, b, size - 32);
-        return !(bits[0] | bits[1]);
+        return l1_is_zero(bits);
     }
     if (size >= 4)
         return size >= 8 ? l1_same_ends(a, b, size, 8) : l1_same_ends(a, b, size, 4);
