@@ -35,9 +35,10 @@ void l1_prefetch(struct l1 *l1, const tierce_key *keys, size_t count)
         base_prefetch(l1_home(table, hashes[i]), 1);
     }
 
-    /* A masked copy waits for every line under its vectors, however short the value. */
+    /* A copy waits for every line under its vectors, however short the value. Where sizes vary,
+     * the wide one has more of them; the others do better to learn each size first. */
     bool all_short = !base_peek(&l1->size_hint);
-    size_t lines = all_short ? 4 : 6;
+    size_t lines = all_short ? 4 : base_peek(&l1_vectors) == L1_WIDE_VECTORS ? 6 : L1_KEY_LINES;
     struct l1_node *nodes[L1_PREFETCH_KEYS];
     for (size_t i = 0; i < count; i++) {
         l1_ref ref = l1_table_probe(table, hashes[i], NULL);

@@ -62,10 +62,13 @@ def table(kind: type, lines: list[Line]) -> str:
 
 
 def hardware() -> str:
-    model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    cpuinfo = Path("/proc/cpuinfo").read_text()
+    model = re.search(r"model name\s*: (.*)", cpuinfo)
+    vectors = "with" if "avx512_vbmi2" in cpuinfo else "without"
     memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGESIZE") / 2**30
-    return (f"{len(os.sched_getaffinity(0))} CPUs ({model[1] if model else platform.machine()}), "
-            f"{memory:.0f} GiB, {platform.freedesktop_os_release()['PRETTY_NAME']}")
+    return (f"{len(os.sched_getaffinity(0))} CPUs ({model[1] if model else platform.machine()}, "
+            f"{vectors} AVX-512), {memory:.0f} GiB, "
+            f"{platform.freedesktop_os_release()['PRETTY_NAME']}")
 
 
 def chart(lines: list[Line]) -> str:
