@@ -10,7 +10,7 @@
 struct l1_way {
     bool (*same)(const char *a, const char *b, size_t size);
     /* Also ends the copy with a NUL, for which the value has room. */
-    void (*copy)(tierce_value *value, const char *from, size_t size, size_t size_hint);
+    void (*copy)(tierce_value *value, const char *from, size_t size, _Atomic size_t *size_hint);
     enum l1_counting counting;
 };
 
@@ -18,13 +18,14 @@ struct l1_way {
 BASE_INLINE enum l1_finding l1_serve(struct l1_way way, struct l1 *l1, struct l1_node *node,
                                      const char *data, uint64_t now_ms, tierce_value *value)
 {
-    size_t size = l1_node_data_size(node);
+    uint64_t expiry = base_peek(&node->expiry);
+    size_t size = l1_expiry_size(expiry);
     if (BASE_UNLIKELY(base_peek(&node->stamp) != base_peek(&l1->stamp) ||
-                      now_ms >= l1_node_expires_ms(node) || size >= value->capacity))
+                      now_ms >= l1_expiry_ms(expiry) || size >= value->capacity))
         return L1_PASSED_OVER;
     value->size = size;
     value->age_ms = now_ms - base_min(now_ms, l1_node_born_ms(node));
-    way.copy(value, data, size, base_peek(&l1->size_hint));
+    way.copy(value, data, size, &l1->size_hint);
     l1_count_hit(l1, node, way.counting);
     return L1_HIT;
 }

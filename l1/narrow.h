@@ -37,7 +37,7 @@ L1_NARROW_INLINE void l1_copy_round(char *to, const char *from, const char *mask
  * writes whole rounds, with zeros in place of what lies past the data: another node, which its
  * owner may be writing. */
 L1_NARROW_INLINE void l1_copy_narrow(tierce_value *value, const char *from, size_t size,
-                                     size_t size_hint)
+                                     _Atomic size_t *size_hint)
 {
     static const uint64_t ones_then_zeros[2 * L1_ROUND / 8] = {[0 ... L1_ROUND / 8 - 1] =
                                                                    UINT64_MAX};

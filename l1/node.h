@@ -61,9 +61,19 @@ static inline void l1_prefetch_body(const struct l1_node *node)
     base_prefetch(l1_node_body(node), L1_MAX_NODE_SIZE / BASE_CACHE_LINE);
 }
 
+static inline uint64_t l1_expiry_ms(uint64_t expiry)
+{
+    return expiry >> 16;
+}
+
+static inline size_t l1_expiry_size(uint64_t expiry)
+{
+    return expiry % (1 << L1_SIZE_BITS);
+}
+
 static inline uint64_t l1_node_expires_ms(struct l1_node *node)
 {
-    return base_peek(&node->expiry) >> 16;
+    return l1_expiry_ms(base_peek(&node->expiry));
 }
 
 static inline uint64_t l1_node_born_ms(struct l1_node *node)
@@ -74,7 +84,7 @@ static inline uint64_t l1_node_born_ms(struct l1_node *node)
 /* Zero if it has a body. */
 static inline size_t l1_node_data_size(struct l1_node *node)
 {
-    return base_peek(&node->expiry) % (1 << L1_SIZE_BITS);
+    return l1_expiry_size(base_peek(&node->expiry));
 }
 
 static inline unsigned l1_node_lane(struct l1_node *node)

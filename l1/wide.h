@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/cpu.h"
+#include "base/lock.h"
 #include "tierce.h"
 
 #ifdef __x86_64__
@@ -36,12 +37,12 @@ L1_WIDE_INLINE void l1_copy_vectors(char *to, const char *from, size_t at, size_
 /* The size arrives late. So few addresses depend on it, and since a branch on it is often wrong
  * where sizes vary, a `size_hint` of 128 makes all sizes below 256 take the same way. */
 L1_WIDE_INLINE void l1_copy_wide(tierce_value *value, const char *from, size_t size,
-                                 size_t size_hint)
+                                 _Atomic size_t *size_hint)
 {
     const size_t vector = sizeof(__m512i), round = 4 * vector;
     char *to = value->data;
     to[size] = '\0';
-    if (BASE_UNLIKELY((size | size_hint) >= 2 * vector)) {
+    if (BASE_UNLIKELY((size | base_peek(size_hint)) >= 2 * vector)) {
         if (size >= round) {
             l1_copy_vectors(to, from, 0, 1);
             for (size_t at = vector - (uintptr_t)to % vector; at + round < size; at += round)
