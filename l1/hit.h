@@ -6,7 +6,8 @@
 #include "l1/narrow.h"
 #include "l1/wide.h"
 
-/* What differs between the two. It is known when compiling, so its calls are inlined. */
+/* What differs between the two. It is known when compiling, so its calls are inlined; to force that
+ * would fail under -Og. */
 struct l1_way {
     bool (*same)(const char *a, const char *b, size_t size);
     /* Also ends the copy with a NUL, for which the value has room. */

@@ -36,8 +36,8 @@ L1_NARROW_INLINE void l1_copy_round(char *to, const char *from, const char *mask
 /* The size arrives late, and a store whose address waits for it would hold up the next get. So this
  * writes whole rounds, with zeros in place of what lies past the data: another node, which its
  * owner may be writing. */
-L1_NARROW_INLINE void l1_copy_narrow(tierce_value *value, const char *from, size_t size,
-                                     _Atomic size_t *size_hint)
+L1_NARROW static inline void l1_copy_narrow(tierce_value *value, const char *from, size_t size,
+                                            _Atomic size_t *size_hint)
 {
     static const uint64_t ones_then_zeros[2 * L1_ROUND / 8] = {[0 ... L1_ROUND / 8 - 1] =
                                                                    UINT64_MAX};
@@ -77,7 +77,7 @@ L1_NARROW_INLINE bool l1_same_ends(const char *a, const char *b, size_t size, si
 }
 
 /* Up to L1_SHORT_KEY_SIZE bytes, in the same pieces as l1_hash. */
-L1_NARROW_INLINE bool l1_same_narrow(const char *a, const char *b, size_t size)
+L1_NARROW static inline bool l1_same_narrow(const char *a, const char *b, size_t size)
 {
     if (BASE_LIKELY(size >= 16)) {
         l1_bytes_16 bits = l1_difference(a, b, 0) | l1_difference(a, b, size - 16);

@@ -36,8 +36,8 @@ L1_WIDE_INLINE void l1_copy_vectors(char *to, const char *from, size_t at, size_
 
 /* The size arrives late. So few addresses depend on it, and since a branch on it is often wrong
  * where sizes vary, a `size_hint` of 128 makes all sizes below 256 take the same way. */
-L1_WIDE_INLINE void l1_copy_wide(tierce_value *value, const char *from, size_t size,
-                                 _Atomic size_t *size_hint)
+L1_WIDE static inline void l1_copy_wide(tierce_value *value, const char *from, size_t size,
+                                        _Atomic size_t *size_hint)
 {
     const size_t vector = sizeof(__m512i), round = 4 * vector;
     char *to = value->data;
@@ -58,7 +58,7 @@ L1_WIDE_INLINE void l1_copy_wide(tierce_value *value, const char *from, size_t s
 }
 
 /* A masked load waits for every cache line under the vector, so the shorter one is better. */
-L1_WIDE_INLINE bool l1_same_wide(const char *a, const char *b, size_t size)
+L1_WIDE static inline bool l1_same_wide(const char *a, const char *b, size_t size)
 {
     __mmask64 mask = _bzhi_u64(UINT64_MAX, (unsigned)size);
     if (BASE_LIKELY(size <= sizeof(__m256i)))
