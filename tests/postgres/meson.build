@@ -8,8 +8,10 @@ foreach name : ['triggers', 'bridge']
 endforeach
 
 if is_variable('shop_exe')
+  guarded_shop = executable('shop', '../../examples/shop.c', 'shop_guard.c',
+    dependencies: [tierce_dep, libpq, libmicrohttpd, support_dep])
   test('postgres_shop', executable('shop_test', 'shop_test.c', dependencies: postgres_rig,
-    c_args: ['-DSHOP_EXE="@0@"'.format(shop_exe.full_path()),
+    c_args: ['-DSHOP_EXE="@0@"'.format(guarded_shop.full_path()),
              '-DEXAMPLES="@0@"'.format(meson.project_source_root() / 'examples')]),
-    depends: [tierce_exe, shop_exe], suite: 'postgres')
+    depends: [tierce_exe, guarded_shop], suite: 'postgres')
 endif

@@ -113,13 +113,18 @@ static void let_threads_fall_asleep(void)
         usleep(500);
 }
 
+void support_guard_forks(void)
+{
+    if (support_sanitized)
+        pthread_atfork(let_threads_fall_asleep, NULL, NULL);
+}
+
 int support_run(Suite *suite)
 {
     if (!mkdtemp(root))
         return EXIT_FAILURE;
     base_memory_root = root; /* or a busy machine would halve the tests' TTLs */
-    if (support_sanitized)
-        pthread_atfork(let_threads_fall_asleep, NULL, NULL);
+    support_guard_forks();
     SRunner *runner = srunner_create(suite);
     srunner_run_all(runner, CK_ENV);
     int failed = srunner_ntests_failed(runner);
