@@ -10,17 +10,13 @@
 
 #include "base/util.h"
 
-enum {
-    GRAIN = 128 /* L1 copies fastest into a value that has room for whole rounds of this size. */
-};
-
 char *base_buffer_extend(struct base_buffer *buffer, size_t size)
 {
     if (buffer->failed)
         return NULL;
     size_t needed = buffer->size + size + 1;
     if (needed > buffer->capacity) {
-        size_t capacity = base_max((needed + GRAIN - 1) / GRAIN * GRAIN, 2 * buffer->capacity);
+        size_t capacity = base_max(base_round_up(needed, BASE_BUFFER_GRAIN), 2 * buffer->capacity);
         char *data = realloc(buffer->data, capacity);
         if (!data) {
             buffer->failed = true;

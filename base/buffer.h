@@ -4,6 +4,10 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+enum {
+    BASE_BUFFER_GRAIN = 128 /* Every capacity is a multiple of it. */
+};
+
 struct base_buffer {
     char *data;
     size_t size, capacity;

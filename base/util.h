@@ -18,6 +18,11 @@ static inline uint64_t base_max(uint64_t a, uint64_t b)
     return a > b ? a : b;
 }
 
+static inline uint64_t base_round_up(uint64_t size, uint64_t unit)
+{
+    return (size + unit - 1) / unit * unit;
+}
+
 /* For a word whose order does not matter: it has one writer at a time, or is only a hint. */
 #define base_peek(word) atomic_load_explicit(word, memory_order_relaxed)
 #define base_poke(word, value) atomic_store_explicit(word, value, memory_order_relaxed)

@@ -120,7 +120,7 @@ static _Atomic uint64_t *word_at(const struct host *host, uint64_t position)
 
 static uint64_t padded(uint64_t size)
 {
-    return (size + WORD - 1) / WORD * WORD;
+    return base_round_up(size, WORD);
 }
 
 static uint64_t write_bytes(struct host *host, uint64_t position, const void *bytes, size_t size)

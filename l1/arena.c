@@ -47,11 +47,6 @@ static char *memory_at(size_t index)
     return l1_address((l1_ref)(index * L1_CHUNK_UNITS));
 }
 
-static size_t round_up(size_t size, size_t unit)
-{
-    return (size + unit - 1) / unit * unit;
-}
-
 /* Aligned for huge pages, and left out of a forked child, which would abandon it. `size` is a
  * multiple of the system's page size. */
 static char *map_aligned(size_t size)
@@ -60,7 +55,7 @@ static char *map_aligned(size_t size)
                        MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (start == MAP_FAILED)
         return NULL;
-    size_t lead = round_up((uintptr_t)start, L1_CHUNK_SIZE) - (uintptr_t)start;
+    size_t lead = base_round_up((uintptr_t)start, L1_CHUNK_SIZE) - (uintptr_t)start;
     if (lead)
         munmap(start, lead);
     munmap(start + lead + size, L1_CHUNK_SIZE - lead);
@@ -181,7 +176,7 @@ bool l1_arena_purge(size_t keep_bytes)
 void *l1_array_new(size_t size)
 {
     if (size >= MAPPED_ARRAY_SIZE) {
-        size = round_up(size, MAPPED_ARRAY_SIZE);
+        size = base_round_up(size, MAPPED_ARRAY_SIZE);
         char *array = map_aligned(size);
         if (array)
             madvise(array, size, MADV_HUGEPAGE);
@@ -200,7 +195,7 @@ void l1_array_free(void *array, size_t size)
 {
     uint8_t *bytes = array;
     if (array && size >= MAPPED_ARRAY_SIZE)
-        munmap(array, round_up(size, MAPPED_ARRAY_SIZE));
+        munmap(array, base_round_up(size, MAPPED_ARRAY_SIZE));
     else if (array)
         free(bytes - bytes[-1]);
 }

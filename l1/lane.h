@@ -227,8 +227,8 @@ BASE_INLINE void l1_count_hit(struct l1 *l1, struct l1_node *node, enum l1_count
         base_poke((_Atomic uint8_t *)base_pick_below(hits, L1_MAX_HITS, (uintptr_t)&node->hits,
                                                      (uintptr_t)&local->spare_count),
                   hits + 1);
-    } else if (hits < L1_MAX_HITS) {
-        base_poke(&node->hits, hits + 1);
+    } else {
+        l1_count_use(node);
     }
 }
 

@@ -1,6 +1,7 @@
 /* Comparing and copying with vectors that have no masks: AVX2's, or another architecture's own. */
 #pragma once
 
+#include "base/buffer.h"
 #include "l1/hash.h"
 #include "l1/node.h"
 
@@ -20,6 +21,8 @@ enum {
 };
 
 static_assert((int)L1_ROUND <= L1_READABLE_PAST, "a copy reads past its node");
+static_assert(BASE_BUFFER_GRAIN % L1_ROUND == 0,
+              "or some values would lack room for their last round");
 
 /* `mask` may be NULL, to copy every byte. */
 L1_NARROW_INLINE void l1_copy_round(char *to, const char *from, const char *mask)

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "base/cpu.h"
-#include "base/lock.h"
 #include "tierce.h"
 
 #ifdef __x86_64__
