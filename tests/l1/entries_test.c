@@ -133,7 +133,8 @@ static char *before_guard(char **page, size_t size)
 
 START_TEST(every_small_length_round_trips_within_its_buffers)
 {
-    rig_vectors = _i;
+    rig_vectors = _i / 2;
+    bool roomy = _i % 2;
     struct l1 *l1 = rig_new(BASE_POLICY_ADAPTIVE, 0, 0);
     char data[1100], *key_page = NULL, *value_page = NULL;
     for (size_t i = 0; i < sizeof data; i++)
@@ -142,7 +143,7 @@ START_TEST(every_small_length_round_trips_within_its_buffers)
     for (size_t size = 0; size < sizeof data; size += size < 270 ? 1 : 13) {
         for (size_t key_size = 0; key_size < 270; key_size += key_size < 70 ? 1 : 31) {
             struct l1_item item = {before_guard(&key_page, key_size), data, key_size, size, 0, 9};
-            size_t capacity = size + 1 + key_size % 2 * (size + key_size) % 200;
+            size_t capacity = size + 1 + (roomy ? (size + key_size) % 200 : 0);
             tierce_value value = {.data = before_guard(&value_page, capacity),
                                   .capacity = capacity};
             memset(value.data, 'x', capacity);
@@ -423,7 +424,8 @@ Suite *test_suite(void)
     TCase *tests;
     Suite *suite = support_suite("l1 entries", &tests);
     tcase_add_loop_test(tests, hit_needs_the_stamp_the_time_and_the_room, 0, RIG_VECTORS);
-    tcase_add_loop_test(tests, every_small_length_round_trips_within_its_buffers, 0, RIG_VECTORS);
+    tcase_add_loop_test(tests, every_small_length_round_trips_within_its_buffers, 0,
+                        2 * RIG_VECTORS);
     tcase_add_loop_test(tests, hit_leaves_nothing_of_other_entries_in_the_buffer, 0, RIG_VECTORS);
     tcase_add_loop_test(tests, key_that_differs_in_any_one_byte_is_another_key, 0, RIG_VECTORS);
     tcase_add_loop_test(tests, entry_with_extra_words_is_a_hit_only_from_the_floor_up, 0,

@@ -13,7 +13,7 @@ Suite *test_suite(void);
 /* Runs the suite, cleans up, and returns the exit status. */
 int support_run(Suite *suite);
 
-/* Makes fork safe under a sanitizer, in a process with threads. support_run calls it. */
+/* Under a sanitizer, makes fork wait a moment for other threads to sleep. support_run calls it. */
 void support_guard_forks(void);
 
 /* A suite of one case, with a time limit that allows for sanitizers on a busy machine. */
