@@ -360,4 +360,7 @@ class Overload(Case):
 
 
 if __name__ == "__main__":
-    unittest.main()
+    result = unittest.main(exit=False).result
+    for _, reason in result.skipped:
+        print(f"Skipped: {reason}.")
+    raise SystemExit(not result.wasSuccessful())
