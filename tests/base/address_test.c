@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "base/address.h"
+#include "base/util.h"
 #include "tests/support/support.h"
 
 START_TEST(endpoints_are_checked)
@@ -14,7 +15,7 @@ START_TEST(endpoints_are_checked)
     const char *wrong[] = {"",           "a:1",         "tcp://a",   "tcp://a:",      "tcp://:1",
                            "tcp://a:0",  "tcp://a:1x",  "tcp://[:1", "tcp://a:65536", "tcp://::1:1",
                            "tcp://[]:1", "tcp://a;b:1", "ipc://",    "inproc://a"};
-    for (size_t i = 0; i < sizeof wrong / sizeof *wrong; i++)
+    for (size_t i = 0; i < BASE_COUNT(wrong); i++)
         ck_assert_msg(base_parse_endpoint(wrong[i], &address) == TIERCE_INVALID, "%s", wrong[i]);
 }
 END_TEST

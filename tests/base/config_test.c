@@ -21,8 +21,7 @@ static const char *quoted(const char *text)
 {
     static char json[1024];
     snprintf(json, sizeof json, "%s", text);
-    for (char *c = json; (c = strchr(c, '\''));)
-        *c = '"';
+    support_requote(json);
     return json;
 }
 

@@ -7,7 +7,7 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "base/util.h"
-#include "tests/support/command.h"
+#include "tests/support/support.h"
 
 /* From an unterminated copy, so that a sanitizer sees any read past the end. */
 static tierce_status check_bytes(const char *json, size_t size)

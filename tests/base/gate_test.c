@@ -1,6 +1,5 @@
 /* The gate, between real processes. */
 #include <signal.h>
-#include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -20,8 +19,7 @@ static struct {
 
 static void map_gate(void)
 {
-    shared = mmap(NULL, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    ck_assert_ptr_ne(shared, MAP_FAILED);
+    shared = support_shared(sizeof *shared);
     base_gate_init(&shared->gate);
 }
 

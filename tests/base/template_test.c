@@ -4,7 +4,7 @@
 #include "base/config.h"
 #include "base/event.h"
 #include "base/util.h"
-#include "tests/support/command.h"
+#include "tests/support/support.h"
 
 static struct base_buffer keys; /* each followed by a bar */
 static size_t key_count;
@@ -22,8 +22,7 @@ static tierce_status expand(const char *template, const char *event)
 {
     struct base_buffer json = {0}, scratch = {0};
     base_buffer_printf(&json, "%s", event);
-    for (char *c = json.data; (c = strchr(c, '\''));)
-        *c = '"';
+    support_requote(json.data);
     assert_ok(base_event_check("t", 1, json.data, json.size));
     base_buffer_reset(&keys);
     base_buffer_append(&keys, "", 0);

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/hash.h"
+#include "base/util.h"
 #include "bus/broker/log.h"
 #include "tests/support/command.h"
 
@@ -209,7 +210,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, history_outlasts_a_kill_and_a_restart);
     tcase_add_loop_test(tests, history_outlasts_a_reboot_only_after_a_clean_stop, 0, 2);
     tcase_add_loop_test(tests, restored_or_changed_files_end_the_history, 0,
-                        2 * sizeof restorations / sizeof *restorations);
+                        2 * BASE_COUNT(restorations));
     tcase_add_test(tests, silent_damage_is_never_replayed_and_never_a_crash);
     tcase_add_test(tests, log_stays_within_its_size_and_keeps_the_newest);
     tcase_add_test(tests, full_disk_trims_the_log_or_fails_the_write_and_then_mends);

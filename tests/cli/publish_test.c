@@ -32,7 +32,7 @@ static const char *status(void)
 static void start_watching(struct command *watch, const char *const *argv)
 {
     command_start(watch, NULL, argv);
-    assert_eventually(strstr(command_read(watch)->err.data, "watching"));
+    assert_logs(watch, "watching");
 }
 
 START_TEST(stream_saved_with_a_bom_crlf_and_blank_lines_is_the_same_stream)

@@ -147,8 +147,7 @@ static void configure(const char *directory)
           "{'topic': 't', 'cache': 'c', 'function': 'last'}]}",
           file);
     fclose(file);
-    for (char *quote = config; (quote = strchr(quote, '\''));)
-        *quote = '"';
+    support_requote(config);
 }
 
 static bool open_handle(void)

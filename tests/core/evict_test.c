@@ -34,11 +34,11 @@ START_TEST(expired_keys_are_counted_once)
     support_advance_ms(10000);
     ck_assert_uint_eq(evict_expired(rig), 1500);
     ck_assert_uint_eq(evict_expired(rig), 0);
-    ck_assert_uint_eq(stats_of(rig->cache).entries, 7);
-    ck_assert_uint_eq(stats_of(rig->cache).l2_entries, _i ? 7 : 0);
+    ck_assert_uint_eq(rig_stats(rig).entries, 7);
+    ck_assert_uint_eq(rig_stats(rig).l2_entries, _i ? 7 : 0);
     support_advance_ms(1);
     assert_ok(tierce_evict_expired(rig->cache, NULL));
-    ck_assert_uint_eq(stats_of(rig->cache).entries, 0);
+    ck_assert_uint_eq(rig_stats(rig).entries, 0);
     rig_close(rig);
 }
 END_TEST
@@ -74,7 +74,7 @@ START_TEST(shrinking_keeps_what_the_policy_values)
     ck_assert_uint_eq(count_cached(rig, 100, 50), 50);
     ck_assert_uint_eq(count_cached(rig, 0, 1000), 50);
     put_keys(rig->cache, 0, 1000, NULL);
-    ck_assert_uint_eq(stats_of(rig->cache).entries, 1000);
+    ck_assert_uint_eq(rig_stats(rig).entries, 1000);
     rig_close(rig);
 }
 END_TEST
@@ -86,7 +86,7 @@ START_TEST(shrinking_keeps_what_other_processes_have_read)
     put_keys(rig->cache, 0, 1000, NULL);
     ck_assert_uint_eq(count_cached(reader, 100, 50), 50);
     ck_assert_uint_eq(shrink(shrinker, 100), 900);
-    ck_assert_uint_eq(stats_of(rig->cache).l2_entries, 100);
+    ck_assert_uint_eq(rig_stats(rig).l2_entries, 100);
     ck_assert_uint_eq(count_cached(shrinker, 100, 50), 50);
     rig_close(shrinker);
     rig_close(reader);
@@ -113,13 +113,13 @@ START_TEST(a_drop_frees_both_tiers_at_once)
     assert_ok(tierce_cache_add(rig->handle, "other", "{}", &other));
     put_keys(other, 0, 1, NULL);
     put_megabytes(rig->cache, 10);
-    tierce_stats before = stats_of(rig->cache);
+    tierce_stats before = rig_stats(rig);
     int64_t resident = support_status_bytes("RssAnon:");
 
     assert_ok(tierce_cache_drop(rig->cache));
     if (!support_sanitized)
         ck_assert_int_lt(support_status_bytes("RssAnon:"), resident - 7000000);
-    tierce_stats after = stats_of(rig->cache);
+    tierce_stats after = rig_stats(rig);
     ck_assert_uint_eq(after.entries, 0);
     ck_assert_uint_eq(after.l2_entries, _i ? 1 : 0);
     ck_assert_uint_le(after.l2_bytes, before.l2_bytes / 20);

@@ -178,7 +178,7 @@ START_TEST(stale_if_error_serves_within_its_window)
     ck_assert_int_eq(rig_stats(rig).stale_hits, 1);
     ck_assert_str_eq(get_after(rig, 1), "(failed)");
     ck_assert_int_eq(rig->status, TIERCE_ORIGIN_FAILED);
-    ck_assert_ptr_nonnull(strstr(tierce_last_error(), "the origin is down"));
+    assert_contains(tierce_last_error(), "the origin is down");
 }
 END_TEST
 

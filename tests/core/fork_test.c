@@ -70,7 +70,6 @@ START_TEST(a_process_that_the_journal_has_lapped_serves_nothing_old)
     struct rig *rig = rig_open_document(
         "{'l2': {'path': '%s', 'max_size': '8MiB'}, 'caches': {'c': {}}}", support_directory());
     rig_put(rig, "k", "old");
-    rig_put(rig, "untouched", "v");
     struct worker *unused = worker_start(rig), *stopped = worker_start(rig);
     ck_assert_str_eq(worker_get(stopped, "k"), "old");
     worker_pause(stopped);

@@ -49,7 +49,7 @@ static void assert_rewarmed(struct rig *rig, int loads_before)
 {
     assert_soon(rig, rig->loads > loads_before && is_at_rest(rig->cache) &&
                          count_in_l1(rig->cache, FIRST_HOT, HOT) == HOT);
-    ck_assert_uint_eq(stats_of(rig->cache).entries, HOT);
+    ck_assert_uint_eq(rig_stats(rig).entries, HOT);
 }
 
 /* Valid until the next call; empty if there is none. */
@@ -171,7 +171,7 @@ START_TEST(they_outlive_a_process_that_never_closed)
         await_note(rig);
         _exit(EXIT_SUCCESS);
     }
-    await_child(child);
+    support_await_child(child);
     lose_the_host_s_files();
     struct rig *rig = open_hot(RIG_L1_L2, "adaptive", "");
     ck_assert_int_eq(rig->loads, HOT);

@@ -2,7 +2,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 #include "base/thread.h"
@@ -158,7 +157,7 @@ static const char *task_spin(struct rig *rig, const char *argument)
 START_TEST(no_read_after_a_round_sees_an_older_version)
 {
     struct rig *host = plan_host("{}");
-    rounds = mmap(NULL, sizeof *rounds, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    rounds = support_shared(sizeof *rounds);
     struct worker *readers[READER_PROCESSES];
     for (int i = 0; i < READER_PROCESSES; i++) {
         readers[i] = worker_start(host);
@@ -332,7 +331,7 @@ START_TEST(a_flood_of_absent_keys_is_capped_and_spares_hot_keys)
     ck_assert_int_eq(
         tierce_get_with(rig->cache, "x", 1, &(tierce_get_options){.timeout_ms = 20}, &rig->value),
         TIERCE_TIMEOUT);
-    ck_assert_ptr_nonnull(strstr(tierce_last_error(), "max_loads"));
+    assert_contains(tierce_last_error(), "max_loads");
     ck_assert_int_eq(host->loads, 3);
 
     host->holding = false;

@@ -27,7 +27,7 @@ static uint64_t level_at(struct rig *rig, unsigned percent)
     fixture_machine(1000, 10 * percent);
     watch.due_ms = 0;
     core_watch_memory(rig->handle, &watch);
-    return stats_of(rig->cache).pressure;
+    return rig_stats(rig).pressure;
 }
 
 static uint64_t entries_in(struct rig *rig, const char *cache)
@@ -115,7 +115,7 @@ START_TEST(limits_are_tightened_once_and_restored)
     for (int i = 0; i < 20; i++)
         level_at(rig, 75);
     ck_assert_uint_eq(entries_in(rig, "c"), 50);
-    ck_assert_uint_eq(stats_of(rig->cache).evicted_pressure, 50);
+    ck_assert_uint_eq(rig_stats(rig).evicted_pressure, 50);
     put_keys(rig->cache, 0, 100, NULL);
     ck_assert_uint_eq(entries_in(rig, "c"), 50);
     level_at(rig, 10);
@@ -129,14 +129,14 @@ START_TEST(other_programs_cannot_wear_a_cache_down)
 {
     struct rig *rig = open_unwatched(RIG_L1, "'c': {'max_size': 'unlimited'}");
     put_megabytes(rig->cache, 30);
-    uint64_t full_bytes = stats_of(rig->cache).bytes;
+    uint64_t full_bytes = rig_stats(rig).bytes;
     for (int i = 0; i < 20; i++)
         level_at(rig, 75);
-    ck_assert_uint_le(stats_of(rig->cache).bytes, full_bytes / 4 * 3);
-    ck_assert_uint_ge(stats_of(rig->cache).bytes, full_bytes / 10 * 7);
+    ck_assert_uint_le(rig_stats(rig).bytes, full_bytes / 4 * 3);
+    ck_assert_uint_ge(rig_stats(rig).bytes, full_bytes / 10 * 7);
     for (int i = 0; i < 20; i++)
         level_at(rig, i % 2 ? 75 : 10);
-    ck_assert_uint_ge(stats_of(rig->cache).bytes, 15 << 20);
+    ck_assert_uint_ge(rig_stats(rig).bytes, 15 << 20);
 
     level_at(rig, 95);
     put_keys(rig->cache, 0, 100, NULL);
@@ -160,7 +160,7 @@ START_TEST(higher_priorities_are_emptied_only_if_lower_ones_did_not_help)
     ck_assert_uint_eq(level_at(rig, 83), 2);
     ck_assert_uint_eq(entries_in(rig, "c"), 10);
     level_at(rig, 90);
-    ck_assert_uint_eq(stats_of(rig->cache).evicted_pressure, 10);
+    ck_assert_uint_eq(rig_stats(rig).evicted_pressure, 10);
     ck_assert_uint_eq(entries_in(rig, "high"), 10);
     level_at(rig, 90);
     ck_assert_uint_eq(entries_in(rig, "high"), 0);
@@ -189,7 +189,7 @@ START_TEST(a_forked_child_and_an_added_cache_are_pressed_too)
     struct rig *rig = rig_open(_i, "{'max_entries': 100}");
     fixture_machine(1000, 750);
     support_advance_ms(1000);
-    assert_soon(rig, stats_of(rig->cache).pressure == 1);
+    assert_soon(rig, rig_stats(rig).pressure == 1);
     pid_t child = fork();
     if (!child) {
         tierce_cache *added;
@@ -200,7 +200,7 @@ START_TEST(a_forked_child_and_an_added_cache_are_pressed_too)
         assert_soon(rig, entries_in(rig, "c") == 50 && entries_in(rig, "added") == 50);
         end_child(rig);
     }
-    await_child(child);
+    support_await_child(child);
     rig_close(rig);
 }
 END_TEST

@@ -146,9 +146,7 @@ START_TEST(the_outbox_of_retired_files_outlives_their_last_process)
         host_retire(host_of(rig));
         _exit(0);
     }
-    int result;
-    ck_assert_int_eq(waitpid(child, &result, 0), child);
-    ck_assert_int_eq(result, 0);
+    support_await_child(child);
     test_broker_restart(&broker);
 
     struct rig *other = open_on_bus(support_directory(), &broker);

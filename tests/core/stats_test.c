@@ -29,13 +29,6 @@ static int64_t of_host(struct rig *rig, const char *name)
     return reported(rig, TIERCE_REPORT_HOST, "c", name);
 }
 
-static void expect_clean_exit(pid_t child)
-{
-    int status = -1;
-    ck_assert_int_eq(waitpid(child, &status, 0), child);
-    ck_assert_int_eq(status, 0);
-}
-
 START_TEST(each_get_is_counted_where_it_was_answered)
 {
     struct rig *rig = rig_open(RIG_L1_L2, "{}"), *sibling = rig_open_sibling(rig);
@@ -150,7 +143,7 @@ START_TEST(a_forked_child_counts_from_zero)
         rig_get(rig, "b");
         _exit(first.l1_hits || first.misses || first.entries || rig_stats(rig).misses != 1);
     }
-    expect_clean_exit(child);
+    support_await_child(child);
     rig_close(rig);
 }
 END_TEST

@@ -206,9 +206,7 @@ START_TEST(a_forked_child_carries_on_after_its_first_call)
         rig_close(rig);
         _exit(0);
     }
-    int status = -1;
-    waitpid(child, &status, 0);
-    ck_assert_int_eq(status, 0);
+    support_await_child(child);
     publish(rig, "b", 5, 5);
     expect(&inbox, _i ? 5 : 3, 5);
     close_rig(rig);

@@ -5,7 +5,7 @@
 
 static bool holds(struct rig *rig, uint64_t entries)
 {
-    tierce_stats stats = stats_of(rig->cache);
+    tierce_stats stats = rig_stats(rig);
     return stats.entries == entries && stats.l2_entries == (rig->cache->config.l2 ? entries : 0);
 }
 
@@ -23,7 +23,7 @@ START_TEST(expired_entries_are_reclaimed_unread)
     put_keys(rig->cache, 9005, 5, &(tierce_put_options){.ttl_ms = TIERCE_FOREVER});
     support_advance_ms(10000);
     assert_soon(rig, holds(rig, 10));
-    ck_assert_uint_eq(stats_of(rig->cache).evicted_expired, 9000);
+    ck_assert_uint_eq(rig_stats(rig).evicted_expired, 9000);
     support_advance_ms(10000);
     assert_soon(rig, holds(rig, 5));
     ck_assert_str_eq(rig_get(rig, "k9005"), "k9005");
@@ -37,7 +37,7 @@ START_TEST(an_entry_is_kept_for_as_long_as_it_may_be_served_stale)
     put_keys(rig->cache, 0, 1, &(tierce_put_options){.ttl_ms = 9000});
     put_keys(rig->cache, 1, 1, NULL);
     support_advance_ms(69000);
-    assert_soon(rig, stats_of(rig->cache).evicted_expired && holds(rig, 1));
+    assert_soon(rig, rig_stats(rig).evicted_expired && holds(rig, 1));
     rig->failing = true;
     ck_assert_str_eq(rig_get(rig, "k1"), "k1");
     support_advance_ms(1000);
@@ -56,8 +56,8 @@ START_TEST(the_entries_of_an_invalidated_tag_are_reclaimed)
     assert_ok(tierce_invalidate_tag(rig->cache, "old"));
     support_advance_ms(1000);
     assert_soon(rig, holds(rig, 3));
-    ck_assert_uint_eq(stats_of(rig->cache).evicted_invalidated, 700);
-    ck_assert_uint_eq(stats_of(rig->cache).evicted_expired, 0);
+    ck_assert_uint_eq(rig_stats(rig).evicted_invalidated, 700);
+    ck_assert_uint_eq(rig_stats(rig).evicted_expired, 0);
     rig_close(rig);
 }
 END_TEST
@@ -84,11 +84,11 @@ START_TEST(a_process_sweeps_what_others_left_in_l2)
         put_keys(rig->cache, 600, 600, NULL);
         end_child(rig);
     }
-    await_child(child);
+    support_await_child(child);
     support_advance_ms(1000);
-    assert_soon(rig, stats_of(rig->cache).l2_entries == 600);
+    assert_soon(rig, rig_stats(rig).l2_entries == 600);
     support_advance_ms(9000);
-    assert_soon(rig, stats_of(rig->cache).l2_entries == 0);
+    assert_soon(rig, rig_stats(rig).l2_entries == 0);
     rig_close(rig);
 }
 END_TEST
@@ -103,7 +103,7 @@ START_TEST(a_forked_child_sweeps_its_own_l1)
         assert_soon(rig, holds(rig, 0));
         end_child(rig);
     }
-    await_child(child);
+    support_await_child(child);
     rig_close(rig);
 }
 END_TEST

@@ -84,14 +84,6 @@ static inline unsigned count_in_l1(tierce_cache *cache, unsigned first, unsigned
     return found;
 }
 
-/* The child ends with end_child. */
-static inline void await_child(pid_t child)
-{
-    int status;
-    ck_assert_int_eq(waitpid(child, &status, 0), child);
-    ck_assert_int_eq(status, 0);
-}
-
 static inline void end_child(struct rig *rig)
 {
     tierce_close(rig->handle);

@@ -44,8 +44,7 @@ static tierce_cache *add_cache(struct rig *rig, const char *settings)
 {
     char json[256];
     snprintf(json, sizeof json, "%s", settings);
-    for (char *quote = json; (quote = strchr(quote, '\''));)
-        *quote = '"';
+    support_requote(json);
     tierce_cache *cache;
     assert_ok(tierce_cache_add(rig->handle, "w", json, &cache));
     return cache;
@@ -159,7 +158,7 @@ START_TEST(a_forked_child_carries_on_and_shares_the_reloads)
     support_advance_ms(60000);
     assert_soon(rig, cached(cache, "a") == '1');
     rig->holding = false;
-    await_child(child);
+    support_await_child(child);
     rig_close(rig);
 }
 END_TEST
@@ -178,7 +177,7 @@ START_TEST(a_child_finishes_the_warming_that_its_parent_had_begun)
         assert_soon(rig, source.runs == 2);
         end_child(rig);
     }
-    await_child(child);
+    support_await_child(child);
     rig_close(rig);
 }
 END_TEST
@@ -216,7 +215,7 @@ START_TEST(a_new_process_fills_its_l1_with_the_best_of_l2)
     struct rig *sibling = rig_open_sibling(rig);
     ck_assert_uint_eq(count_in_l1(sibling->cache, 0, 50), 50);
     ck_assert_uint_ge(count_in_l1(sibling->cache, 450, 50), 40); /* recency is approximate */
-    ck_assert_uint_eq(stats_of(sibling->cache).evicted_size, 0);
+    ck_assert_uint_eq(rig_stats(sibling).evicted_size, 0);
     rig_close(sibling);
 
     pid_t child = fork();
@@ -224,7 +223,7 @@ START_TEST(a_new_process_fills_its_l1_with_the_best_of_l2)
         assert_eventually(count_in_l1(rig->cache, 0, 50) == 50);
         end_child(rig);
     }
-    await_child(child);
+    support_await_child(child);
     rig_close(rig);
 }
 END_TEST
@@ -236,8 +235,8 @@ START_TEST(filling_from_l2_stops_at_the_limit_in_bytes)
     put_megabytes(rig->cache, 1);
     struct rig *sibling = rig_open_sibling(rig);
     assert_eventually(is_at_rest(sibling->cache));
-    ck_assert_uint_gt(stats_of(sibling->cache).bytes, 190000);
-    ck_assert_uint_eq(stats_of(sibling->cache).evicted_size, 0);
+    ck_assert_uint_gt(rig_stats(sibling).bytes, 190000);
+    ck_assert_uint_eq(rig_stats(sibling).evicted_size, 0);
     rig_close(sibling);
     rig_close(rig);
 }
@@ -290,7 +289,7 @@ START_TEST(the_prefetch_queue_is_bounded)
     while (accepted < 3000 && tierce_prefetch(rig->cache, &key, 1) == TIERCE_OK)
         accepted++;
     ck_assert(accepted > 2000 && accepted < 2100);
-    ck_assert_ptr_nonnull(strstr(tierce_last_error(), "16 MiB"));
+    assert_contains(tierce_last_error(), "16 MiB");
     rig->holding = false;
     assert_eventually(is_at_rest(rig->cache));
     assert_ok(tierce_prefetch(rig->cache, &key, 1));

@@ -255,7 +255,7 @@ START_TEST(entry_that_cannot_fit_takes_only_its_older_value)
     struct l1 *l1 = rig_new(_i, 0, 10000);
     rig_fill(l1, 0, 10, 100);
     ck_assert_int_eq(rig_put(l1, 3, 2, 10000), TIERCE_TOO_LARGE);
-    ck_assert_ptr_nonnull(strstr(tierce_last_error(), "max_size"));
+    assert_contains(tierce_last_error(), "max_size");
     ck_assert_uint_eq(rig_get(l1, 3), 0);
     ck_assert_uint_eq(rig_stats(l1).entries, 9);
 

@@ -69,7 +69,7 @@ START_TEST(stopped_reader_fails_writes_until_it_goes_and_is_reported)
     ck_assert_uint_eq(rig_version(&rig, id), version - 1);
     rig.l2->shared->pinned_since_ms -= 2000;
     ck_assert_int_eq(l2_check(rig.l2), TIERCE_UNAVAILABLE);
-    ck_assert_ptr_nonnull(strstr(tierce_last_error(), "stopped reader"));
+    assert_contains(tierce_last_error(), "stopped reader");
 
     rig_kill(child);
     assert_ok(l2_check(rig.l2));
@@ -183,7 +183,7 @@ START_TEST(space_is_reserved_at_once_or_nothing_is_left_behind)
 
     ck_assert_int_eq(setrlimit(RLIMIT_FSIZE, &(struct rlimit){2 * MIB, 2 * MIB}), 0);
     ck_assert_int_eq(rig_open(&rig, L2_CREATE), TIERCE_UNAVAILABLE);
-    ck_assert_ptr_nonnull(strstr(tierce_last_error(), "l2.max_size"));
+    assert_contains(tierce_last_error(), "l2.max_size");
     ck_assert(access(rig.data_path, F_OK) && access(rig.lock_path, F_OK));
 }
 END_TEST

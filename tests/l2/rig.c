@@ -3,7 +3,6 @@
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -17,9 +16,7 @@ struct rig rig_create(uint64_t max_bytes)
     struct rig rig = {.directory = support_directory(), .max_bytes = max_bytes};
     snprintf(rig.data_path, sizeof rig.data_path, "%s/data.mdb", rig.directory);
     snprintf(rig.lock_path, sizeof rig.lock_path, "%s/lock.mdb", rig.directory);
-    rig.shared = mmap(NULL, l2_shared_size(max_bytes), PROT_READ | PROT_WRITE,
-                      MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    ck_assert_ptr_ne(rig.shared, MAP_FAILED);
+    rig.shared = support_shared(l2_shared_size(max_bytes));
     assert_ok(rig_open(&rig, L2_CREATE));
     return rig;
 }

@@ -133,7 +133,7 @@ killed: atomic { l2_gate = l2_gate && !has_gate; has_gate = false; kind = 0; id 
     od
 }
 
-/* ---- Following and settling: core/view.c, core/shared.c ---- */
+/* ---- Following and settling: core/view.c, core/l2_tier.c ---- */
 
 inline follow() {
     atomic { !follow_lock -> follow_lock = true; noted = pulse; until = head }

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/util.h"
 #include "tests/postgres/rig.h"
 
 #define WRITE "INSERT INTO tierce.outbox (topic, event) "
@@ -269,7 +270,7 @@ START_TEST(a_password_file_is_read_again_and_no_password_is_logged)
         "--database=password=a hunter", "--database=postgres://me:hunter%@127.0.0.1",
         "--database=postgres://127.0.0.1:hunter/2@127.0.0.1",
         "--database=postgress://me:hunter@127.0.0.1", "--password-file=/dev/null"};
-    for (size_t i = 0; i < sizeof wrong / sizeof *wrong; i++) {
+    for (size_t i = 0; i < BASE_COUNT(wrong); i++) {
         pg_start_bridge(&bridge, wrong[i]);
         ck_assert_int_eq(command_wait(&bridge), 2);
         ck_assert_ptr_null(strstr(bridge.err.data, "hunter"));

@@ -44,8 +44,6 @@ const struct command *pg_psql(const char *input);
 /* With SIGTERM, from which it must exit cleanly. Frees it. */
 void pg_terminate(struct command *command);
 
-#define assert_logs(command, part) assert_eventually(strstr(command_read(command)->err.data, part))
-
 /* Waits until the outbox is empty. Returns a "TOPIC JSON" line for each event since the last call,
  * which lasts until the next. */
 const char *pg_events(void);

@@ -1,4 +1,5 @@
 /* The SQL that the bridge prints. */
+#include "base/util.h"
 #include "tests/postgres/rig.h"
 
 #define ITEMS "--table", "items", "--topic", "t", "--column", "id"
@@ -67,7 +68,7 @@ START_TEST(a_wrong_table_or_column_is_refused_and_changes_nothing)
                                     {"--column=", "1 to 63 bytes"},
                                     {"--topic=a\nb", "control characters"},
                                     {"--table=other", "one --table"}};
-    for (size_t i = 0; i < sizeof wrong / sizeof *wrong; i++) {
+    for (size_t i = 0; i < BASE_COUNT(wrong); i++) {
         const struct command *refusal =
             run_tierce("bridge", "postgres", "--print-sql", ITEMS, wrong[i][0]);
         assert_contains(assert_exit(refusal, 2)->err.data, wrong[i][1]);

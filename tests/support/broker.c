@@ -228,9 +228,9 @@ void test_proxy_start(struct test_proxy *proxy, const struct test_broker *broker
 {
     unsigned port = test_free_ports();
     snprintf(proxy->endpoint, TEST_ENDPOINT_SIZE, "tcp://127.0.0.1:%u", port);
-    proxy->swallowing = mmap(NULL, 1, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    proxy->swallowing = support_shared(1);
     int listeners[PROXIED_PORTS] = {tcp_socket(port, true), tcp_socket(port + 1, true)};
-    ck_assert(proxy->swallowing != MAP_FAILED && listeners[0] >= 0 && listeners[1] >= 0);
+    ck_assert(listeners[0] >= 0 && listeners[1] >= 0);
     proxy->pid = fork();
     if (proxy->pid == 0) {
         prctl(PR_SET_PDEATHSIG, SIGKILL);

@@ -107,8 +107,3 @@ const struct command *command_expect(const struct command *command, int status, 
                   command->status, status, command->err.data);
     return command;
 }
-
-void command_expect_part(const char *text, const char *part, const char *file, int line)
-{
-    ck_assert_msg(strstr(text, part), "%s:%d: no \"%s\" in: %.2000s", file, line, part, text);
-}

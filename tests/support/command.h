@@ -43,5 +43,4 @@ const char *command_file(const char *name, const char *text);
 const struct command *command_expect(const struct command *command, int status, const char *file,
                                      int line);
 
-#define assert_contains(text, part) command_expect_part(text, part, __FILE__, __LINE__)
-void command_expect_part(const char *text, const char *part, const char *file, int line);
+#define assert_logs(command, part) assert_eventually(strstr(command_read(command)->err.data, part))

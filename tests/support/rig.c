@@ -39,12 +39,9 @@ static void count_warning(void *arg, tierce_log_level level, const char *message
 
 __attribute__((format(printf, 1, 0))) static struct rig *plan(const char *format, va_list args)
 {
-    struct rig *rig =
-        mmap(NULL, sizeof *rig, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    ck_assert_ptr_ne(rig, MAP_FAILED);
+    struct rig *rig = support_shared(sizeof *rig);
     ck_assert_int_lt(vsnprintf(rig->config, sizeof rig->config, format, args), sizeof rig->config);
-    for (char *quote = rig->config; (quote = strchr(quote, '\''));)
-        *quote = '"';
+    support_requote(rig->config);
     return rig;
 }
 

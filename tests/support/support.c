@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/buffer.h"
@@ -57,9 +58,7 @@ static int frozen_clock(clockid_t clock, struct timespec *now)
 
 void support_freeze_clock(void)
 {
-    frozen_ms =
-        mmap(NULL, sizeof *frozen_ms, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    ck_assert_ptr_ne(frozen_ms, MAP_FAILED);
+    frozen_ms = support_shared(sizeof *frozen_ms);
     *frozen_ms = base_real_ms();
     base_clock_source = frozen_clock;
 }
@@ -82,6 +81,31 @@ bool support_pause(uint64_t deadline_ms)
 {
     usleep(1000);
     return base_real_ms() < deadline_ms;
+}
+
+void *support_shared(size_t size)
+{
+    void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    ck_assert_ptr_ne(memory, MAP_FAILED);
+    return memory;
+}
+
+void support_await_child(pid_t child)
+{
+    int status = -1;
+    ck_assert_int_eq(waitpid(child, &status, 0), child);
+    ck_assert_int_eq(status, 0);
+}
+
+void support_requote(char *text)
+{
+    while ((text = strchr(text, '\'')))
+        *text = '"';
+}
+
+void support_expect_part(const char *text, const char *part, const char *file, int line)
+{
+    ck_assert_msg(strstr(text, part), "%s:%d: no \"%s\" in: %.2000s", file, line, part, text);
 }
 
 static int remove_one(const char *path, const struct stat *status, int type, struct FTW *walk)

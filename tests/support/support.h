@@ -4,6 +4,7 @@
 #include <check.h>
 #include <stdbool.h>
 #include <stdint.h>
+#include <sys/types.h>
 
 #include "base/clock.h"
 #include "tierce.h"
@@ -26,6 +27,15 @@ const char *support_directory(void);
 void support_freeze_clock(void);
 void support_advance_ms(uint64_t ms);
 
+/* Zeroed memory that children forked later share. */
+void *support_shared(size_t size);
+
+/* Waits for it, and fails unless it exits with 0. */
+void support_await_child(pid_t child);
+
+/* Turns each ' into ", so that a test's JSON can be legible. */
+void support_requote(char *text);
+
 /* Sanitizers keep freed memory, and are too slow for the largest cases. */
 extern const bool support_sanitized;
 
@@ -33,6 +43,9 @@ extern const bool support_sanitized;
 int64_t support_status_bytes(const char *field);
 
 #define assert_ok(call) ck_assert_msg((call) == TIERCE_OK, "%s: %s", #call, tierce_last_error())
+
+#define assert_contains(text, part) support_expect_part(text, part, __FILE__, __LINE__)
+void support_expect_part(const char *text, const char *part, const char *file, int line);
 
 /* Polls until the condition holds, and fails after twenty seconds. */
 #define assert_eventually(condition)                                                               \

@@ -36,9 +36,7 @@ static void serve(struct worker *worker, struct rig *shared)
 
 struct worker *worker_start(struct rig *rig)
 {
-    struct worker *worker =
-        mmap(NULL, sizeof *worker, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    ck_assert_ptr_ne(worker, MAP_FAILED);
+    struct worker *worker = support_shared(sizeof *worker);
     worker->asked = 1;
     pid_t pid = fork();
     if (pid == 0)
@@ -153,8 +151,7 @@ const char *task_sync(struct rig *rig, const char *argument)
 static const char *task_figure(struct rig *rig, const char *name)
 {
     static char text[24];
-    tierce_stats stats;
-    assert_ok(tierce_get_stats(rig->cache, &stats));
+    tierce_stats stats = rig_stats(rig);
     uint64_t figure = !strcmp(name, "bus_events")    ? stats.bus_events
                       : !strcmp(name, "bus_gaps")    ? stats.bus_gaps
                       : !strcmp(name, "bus_flushes") ? stats.bus_flushes

@@ -6,7 +6,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 #include "base/hash.h"
@@ -55,8 +54,7 @@ void world_create(uint64_t seed, bool verbose)
         int size = i < KEYS ? sprintf(names[i], "k%u", i) : sprintf(names[i], "t%u", i - FIRST_TAG);
         subject_names[i] = (tierce_key){names[i], (size_t)size};
     }
-    world = mmap(NULL, sizeof *world, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    ck_assert_ptr_ne(world, MAP_FAILED);
+    world = support_shared(sizeof *world);
     world->seed = seed;
     world->began_ms = base_real_ms() - STALENESS_MS; /* so that a time of zero is long past */
     world->director = getpid();
@@ -106,7 +104,7 @@ void world_note(const char *format, ...)
     dprintf(world->notes_fd, "%7u ms  %s\n", world_ms(), text);
 }
 
-void world_show_notes(void)
+static void show_notes(void)
 {
     char text[NOTES_SHOWN_BYTES + 1] = "";
     if (world->notes_fd == STDERR_FILENO)
@@ -129,6 +127,6 @@ void world_fail(const char *format, ...)
         dprintf(STDERR_FILENO, "FAILED at %u ms, in process %d: %s\n", world_ms(), getpid(), text);
     world->failed = true;
     if (getpid() == world->director)
-        world_show_notes();
+        show_notes();
     _exit(EXIT_FAILURE);
 }

@@ -181,7 +181,6 @@ uint64_t world_total(enum tally what);
 
 /* Adds a line to the story of faults and of the library's log, whose end a failure shows. */
 __attribute__((format(printf, 1, 2))) void world_note(const char *format, ...);
-void world_show_notes(void);
 
 /* Prints the run's first failure, and ends the calling process. */
 __attribute__((format(printf, 1, 2))) _Noreturn void world_fail(const char *format, ...);
